@@ -3,8 +3,8 @@
 
 EXTENSION = stream_state
 EXTVERSION := $(shell sed -n "s/^default_version = '\(.*\)'/\1/p" $(EXTENSION).control)
-SOURCES := $(sort $(wildcard src/*.c src/*/*.c))
-HEADER_FILES := $(sort $(wildcard src/*.h src/*/*.h))
+SOURCES := $(sort $(wildcard src/*.c src/*/*.c src/*/*/*.c))
+HEADER_FILES := $(sort $(wildcard src/*.h src/*/*.h src/*/*/*.h))
 
 TOOLS = test torture psql demo demo-sharded bench lint format dist deb
 

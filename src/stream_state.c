@@ -7,10 +7,11 @@
 #include "fmgr.h"
 #include "utils/guc.h"
 
-#include "citus.h"
-#include "forms/forms.h"
+#include "delay/delay.h"
+#include "forms/window/streaming.h"
+#include "hooks.h"
+#include "objects/citus.h"
 #include "store/store.h"
-#include "toolbox/delay.h"
 #include "views/views.h"
 
 PG_MODULE_MAGIC;
@@ -23,11 +24,8 @@ _PG_init(void)
 	store_init();
 	delay_init();
 	streaming_init();
-	presort_init();
-	live_paths_init();
-	live_drain_init();
-	live_replay_init();
 	citus_guard_init();
 	views_init();
+	hooks_install();
 	MarkGUCPrefixReserved("stream_state");
 }

@@ -20,8 +20,8 @@
 #include "utils/memutils.h"
 #include "utils/timestamp.h"
 
-#include "clock.h"
-#include "compat.h"
+#include "common/clock.h"
+#include "common/compat.h"
 #include "forms/runner.h"
 #include "forms/scope.h"
 #include "forms/skip.h"

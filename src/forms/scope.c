@@ -24,7 +24,7 @@
 #include "utils/lsyscache.h"
 #include "utils/timestamp.h"
 
-#include "compat.h"
+#include "common/compat.h"
 #include "forms/scope.h"
 
 PG_FUNCTION_INFO_V1(scope_current);

@@ -7,7 +7,7 @@
 
 #include "lib/ilist.h"
 
-#include "forms/convert.h"
+#include "common/convert.h"
 #include "forms/site.h"
 
 /* One operator call in one execution.  It lasts as long as its memory context. */

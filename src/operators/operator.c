@@ -10,7 +10,7 @@
 #include "utils/lsyscache.h"
 #include "utils/typcache.h"
 
-#include "clock.h"
+#include "common/clock.h"
 #include "operators/builtin.h"
 
 static const Operator *const operators[] = {

@@ -19,7 +19,7 @@
 #include "utils/timestamp.h"
 #include "utils/typcache.h"
 
-#include "clock.h"
+#include "common/clock.h"
 #include "operators/builtin.h"
 
 enum

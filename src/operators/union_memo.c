@@ -15,8 +15,8 @@
 #include "utils/numeric.h"
 #include "utils/timestamp.h"
 
-#include "clock.h"
-#include "compat.h"
+#include "common/clock.h"
+#include "common/compat.h"
 #include "operators/builtin.h"
 #include "operators/json_object.h"
 

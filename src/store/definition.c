@@ -21,9 +21,9 @@
 #include "utils/rel.h"
 #include "utils/syscache.h"
 
-#include "catalog.h"
-#include "store/changelog.h"
+#include "common/catalog.h"
 #include "store/definition.h"
+#include "store/disk/changelog.h"
 #include "store/options.h"
 
 typedef struct CacheEntry

@@ -7,7 +7,7 @@
 
 #include "utils/relcache.h"
 
-#include "store/registry.h"
+#include "store/memory/registry.h"
 #include "store/store.h"
 
 #define STORE_WRAPPER "stream_state" /* the name of the foreign-data wrapper and of its server */

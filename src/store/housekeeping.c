@@ -14,11 +14,11 @@
 #include "utils/memutils.h"
 #include "utils/timestamp.h"
 
-#include "store/changelog.h"
-#include "store/compact.h"
-#include "store/deliver.h"
+#include "store/disk/changelog.h"
 #include "store/task.h"
 #include "store/worker.h"
+#include "store/xact/compact.h"
+#include "store/xact/deliver.h"
 
 #define MIN_REST_USECS (USECS_PER_SEC / 2)
 

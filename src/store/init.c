@@ -6,12 +6,10 @@
 
 #include "miscadmin.h"
 
-#include "store/fdw.h"
-#include "store/guard.h"
-#include "store/restore.h"
-#include "store/schedule.h"
+#include "store/sql/fdw.h"
+#include "store/sql/guard.h"
 #include "store/worker.h"
-#include "store/xact.h"
+#include "store/xact/xact.h"
 
 /* Without the preload, stores can still be read, from their changelogs. */
 void
@@ -19,11 +17,9 @@ store_init(void)
 {
 	if (!process_shared_preload_libraries_in_progress)
 		return;
-	arena_init(registry_startup);
+	arena_init();
 	xact_init();
 	guard_init();
-	restore_init();
-	schedule_init();
 	launcher_init();
 }
 

@@ -25,10 +25,10 @@
 #include "utils/timestamp.h"
 #include "utils/wait_event.h"
 
-#include "store/compact.h"
-#include "store/prepared.h"
-#include "store/sweep.h"
+#include "store/memory/prepared.h"
 #include "store/worker.h"
+#include "store/xact/compact.h"
+#include "store/xact/sweep.h"
 
 #define NAP_MS 200
 #define RESTART_SECONDS 1

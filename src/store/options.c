@@ -12,7 +12,7 @@
 #include "utils/guc.h"
 #include "utils/timestamp.h"
 
-#include "clock.h"
+#include "common/clock.h"
 #include "store/options.h"
 
 /* In the order of Store.event_clock and of StoreLatePolicy. */

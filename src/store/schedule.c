@@ -18,7 +18,6 @@
 #define EVICTION_POLL_USECS 10000
 
 static StoreChore chores[STORE_CHORE_KINDS];
-static object_access_hook_type next_object_access;
 
 /* This transaction's requests. */
 static Registered *database;
@@ -80,11 +79,9 @@ evict_workers(Oid dbid)
 	}
 }
 
-static void
-watch_databases(ObjectAccessType access, Oid classid, Oid objectid, int subid, void *arg)
+void
+schedule_note_access(ObjectAccessType access, Oid classid, Oid objectid)
 {
-	if (next_object_access != NULL)
-		next_object_access(access, classid, objectid, subid, arg);
 	if (classid != DatabaseRelationId)
 		return;
 
@@ -97,8 +94,8 @@ watch_databases(ObjectAccessType access, Oid classid, Oid objectid, int subid, v
 	}
 }
 
-static void
-on_transaction(XactEvent event, void *arg)
+void
+schedule_end_transaction(XactEvent event)
 {
 	if (event != XACT_EVENT_COMMIT && event != XACT_EVENT_PREPARE && event != XACT_EVENT_ABORT)
 		return;
@@ -116,12 +113,4 @@ on_transaction(XactEvent event, void *arg)
 
 	databases_changed = false;
 	dropped_database = InvalidOid;
-}
-
-void
-schedule_init(void)
-{
-	next_object_access = object_access_hook;
-	object_access_hook = watch_databases;
-	RegisterXactCallback(on_transaction, NULL);
 }

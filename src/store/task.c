@@ -17,7 +17,7 @@
 #include "utils/snapmgr.h"
 #include "utils/timestamp.h"
 
-#include "store/restore.h"
+#include "store/sql/restore.h"
 #include "store/task.h"
 
 void

@@ -5,7 +5,7 @@
 #ifndef STREAM_STATE_TASK_H
 #define STREAM_STATE_TASK_H
 
-#include "run_as.h"
+#include "common/run_as.h"
 #include "store/definition.h"
 
 /* The store in hand, during one transaction. */

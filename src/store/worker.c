@@ -19,14 +19,14 @@
 #include "utils/memutils.h"
 #include "utils/timestamp.h"
 
-#include "catalog.h"
-#include "clock.h"
-#include "store/load.h"
-#include "store/prepared.h"
+#include "common/catalog.h"
+#include "common/clock.h"
+#include "store/disk/load.h"
+#include "store/memory/prepared.h"
 #include "store/schedule.h"
-#include "store/sweep.h"
 #include "store/task.h"
 #include "store/worker.h"
+#include "store/xact/sweep.h"
 
 /* Pauses after a job.  Nobody can see an expiry that is not delivered, so that can wait longer. */
 #define SHORT_PAUSE_USECS (USECS_PER_SEC / 10)

@@ -7,7 +7,7 @@
 
 #include "postmaster/bgworker.h"
 
-#include "store/registry.h"
+#include "store/memory/registry.h"
 
 extern void launcher_init(void);
 extern PGDLLEXPORT void stream_state_launcher_main(Datum arg);

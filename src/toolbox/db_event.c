@@ -19,7 +19,7 @@
 #include "utils/timestamp.h"
 #include "utils/typcache.h"
 
-#include "compat.h"
+#include "common/compat.h"
 
 #define COLUMNS_PER_BITMAP_BYTE 7
 #define MSECS_PER_DAY INT64CONST(86400000)

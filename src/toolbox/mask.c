@@ -13,7 +13,7 @@
 #include "parser/scansup.h"
 #include "utils/builtins.h"
 
-#include "compat.h"
+#include "common/compat.h"
 
 #define MASK_CHARACTER 'x'
 #define MASK_TAIL 4 /* how many characters or digits a partial mask keeps */

@@ -1,0 +1,110 @@
+/*
+ * delay.h
+ *		Delay queues.
+ *
+ * A queue is an ordinary table of held values, keyed by due time and arrival.  Releasing a value
+ * deletes its row in the transaction that hands it on, which makes it happen exactly once.  A value
+ * leaves by one way only: the worker inserts it into release_to or, where the queue has none, a
+ * call returns it.
+ *
+ * A queue's clock is a store with a single state.  It holds the latest event time, and a due time
+ * through which no row is held.  Calls search only past that time, so they never walk over the
+ * index entries of released rows, and its lock puts concurrent calls in order.  A queue on the
+ * server's clock with release_to needs neither: it has no clock, and its callers never wait.
+ */
+#ifndef STREAM_STATE_DELAY_H
+#define STREAM_STATE_DELAY_H
+
+#include "datatype/timestamp.h"
+#include "executor/spi.h"
+
+#include "common/catalog.h"
+
+/* The trigger that makes a table a queue. */
+#define DELAY_TRIGGER "stream_state_delay"
+
+/* A queue's links. */
+#define DELAY_CLOCK_LINK "delay_clock"
+#define DELAY_RELEASE_LINK "delay_release_to"
+
+/* The kind of store that a clock is, and its state. */
+#define DELAY_CLOCK_KIND "delay"
+
+typedef enum DelayClockColumn
+{
+	DELAY_CLOCK_LATEST,
+	DELAY_CLOCK_RELEASED_THROUGH,
+	DELAY_CLOCK_COLUMNS
+} DelayClockColumn;
+
+typedef enum DelayStatement
+{
+	DELAY_HOLD,
+	DELAY_TAKE_RANGE,
+	DELAY_TAKE_BATCH,
+	DELAY_REJECT,
+	DELAY_FIND_NEXT,
+	DELAY_READ_CLOCK,
+	DELAY_DELIVER,
+	DELAY_STATEMENTS
+} DelayStatement;
+
+/* A queue's definition.  Valid until the end of the transaction. */
+typedef struct DelayQueue
+{
+	Oid relid;
+	char *name;
+	Oid owner;
+	ColumnSpec value;
+	AttrNumber due_at;
+	Interval delay;
+	bool event_clock;
+	Oid clock;		/* or InvalidOid */
+	Oid release_to; /* or InvalidOid */
+
+	/* Private. */
+	bool valid;
+	Oid value_relid; /* of a composite value */
+	MemoryContext context;
+	MemoryContextCallback on_free;
+	SPIPlanPtr plans[DELAY_STATEMENTS];
+} DelayQueue;
+
+/* A value, as the statements that take rows from a queue return it. */
+typedef struct DelayItem
+{
+	NullableDatum value;
+	TimestampTz time; /* its event time, or when it was held */
+	TimestampTz due_at;
+	int64 id;
+} DelayItem;
+
+/* ddl.c */
+extern void delay_init(void);
+
+/* queue.c */
+extern void delay_queue_init(void);
+extern bool delay_is_queue(Relation rel);
+extern DelayQueue *delay_queue_open(Oid relid);
+extern const char *delay_time_column(bool event_clock);
+
+/* sql.c; the caller is connected to SPI */
+extern void delay_hold(DelayQueue *queue, const DelayItem *item, const Interval *delay);
+extern List *delay_take_range(DelayQueue *queue, TimestampTz from, TimestampTz through);
+extern List *delay_take_batch(DelayQueue *queue, const DelayItem *after, TimestampTz through,
+							  int limit, bool rejected);
+extern void delay_reject(DelayQueue *queue, const DelayItem *item, TimestampTz retry_at,
+						 const char *error);
+extern void delay_find_next(DelayQueue *queue, TimestampTz through, TimestampTz *due_at,
+							TimestampTz *retry_at);
+extern bool delay_read_clock(DelayQueue *queue, TimestampTz *latest);
+extern void delay_check_delivery(DelayQueue *queue);
+extern void delay_deliver(DelayQueue *queue, List *items, DelayItem *current);
+
+/* call.c */
+extern PGDLLEXPORT Datum delay_event(PG_FUNCTION_ARGS);
+
+/* worker.c */
+extern TimestampTz delay_chore(void);
+
+#endif /* STREAM_STATE_DELAY_H */

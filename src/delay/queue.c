@@ -1,0 +1,220 @@
+/*
+ * queue.c
+ *		Reading a queue's definition from its table, and caching it.
+ *
+ * The table says everything: the name of its time column gives the clock, the default of "delay"
+ * the usual delay, and links lead to its clock and to release_to.  Its owner can alter any of
+ * these, so none is trusted.
+ */
+#include "postgres.h"
+
+#include "access/table.h"
+#include "catalog/pg_type.h"
+#include "miscadmin.h"
+#include "nodes/nodeFuncs.h"
+#include "rewrite/rewriteHandler.h"
+#include "storage/lmgr.h"
+#include "utils/inval.h"
+#include "utils/lsyscache.h"
+#include "utils/memutils.h"
+#include "utils/rel.h"
+#include "utils/rls.h"
+#include "utils/syscache.h"
+#include "utils/timestamp.h"
+
+#include "common/compat.h"
+#include "delay/delay.h"
+#include "store/store.h"
+
+static List *cached_queues;
+
+const char *
+delay_time_column(bool event_clock)
+{
+	return event_clock ? "event_time" : "held_at";
+}
+
+bool
+delay_is_queue(Relation rel)
+{
+	for (int i = 0; rel->trigdesc != NULL && i < rel->trigdesc->numtriggers; i++)
+	{
+		if (strcmp(rel->trigdesc->triggers[i].tgname, DELAY_TRIGGER) == 0)
+			return rel->rd_rel->relkind == RELKIND_RELATION;
+	}
+	return false;
+}
+
+static void
+refuse_damaged(Relation rel, const char *detail)
+{
+	ereport(ERROR, (errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+					errmsg("delay queue \"%s\" is incomplete", RelationGetRelationName(rel)),
+					errdetail_internal("%s", detail),
+					errhint("Undo the change, or copy the held rows to a new queue.")));
+}
+
+/* The column called "name", which must be of "type" unless that is InvalidOid. */
+static Form_pg_attribute
+require_column(Relation rel, const char *name, Oid type)
+{
+	int attnum = SPI_fnumber(RelationGetDescr(rel), name);
+
+	if (attnum <= 0 || (OidIsValid(type) && SPI_gettypeid(RelationGetDescr(rel), attnum) != type))
+		refuse_damaged(rel, psprintf("Column \"%s\" is missing or has another type.", name));
+	return TupleDescAttr(RelationGetDescr(rel), attnum - 1);
+}
+
+static Oid
+require_link(Relation rel, const char *name, const char *detail)
+{
+	Oid target = catalog_link_target(rel, name);
+
+	if (!OidIsValid(target))
+		refuse_damaged(rel, detail);
+	return target;
+}
+
+static Interval
+usual_delay(Relation rel)
+{
+	Node *expr = build_column_default(rel, require_column(rel, "delay", INTERVALOID)->attnum);
+
+	if (expr == NULL || !IsA(expr, Const) || ((Const *) expr)->constisnull)
+		refuse_damaged(rel, "The default of column \"delay\" is not a constant.");
+	return *DatumGetIntervalP(((Const *) expr)->constvalue);
+}
+
+static void
+describe_queue(Relation rel, DelayQueue *queue)
+{
+	Form_pg_attribute value = require_column(rel, "value", InvalidOid);
+
+	queue->relid = RelationGetRelid(rel);
+	queue->owner = rel->rd_rel->relowner;
+	queue->value = (ColumnSpec){"value", value->atttypid, value->atttypmod, value->attcollation};
+	queue->value_relid = get_typ_typrelid(getBaseType(value->atttypid));
+	queue->due_at = require_column(rel, "due_at", TIMESTAMPTZOID)->attnum;
+	queue->delay = usual_delay(rel);
+	queue->event_clock = SPI_fnumber(RelationGetDescr(rel), delay_time_column(true)) > 0;
+	require_column(rel, delay_time_column(queue->event_clock), TIMESTAMPTZOID);
+	require_column(rel, "id", INT8OID);
+
+	/* Callers that expect release_to would discard values if they were returned instead. */
+	if (SPI_fnumber(RelationGetDescr(rel), "retry_at") > 0)
+	{
+		require_column(rel, "retry_at", TIMESTAMPTZOID);
+		queue->release_to = require_link(rel, DELAY_RELEASE_LINK, "Its release_to was dropped.");
+	}
+	if (queue->event_clock || !OidIsValid(queue->release_to))
+		queue->clock = require_link(rel, DELAY_CLOCK_LINK, "Its clock was dropped.");
+}
+
+static void
+free_plans(void *arg)
+{
+	DelayQueue *queue = arg;
+
+	for (int i = 0; i < DELAY_STATEMENTS; i++)
+	{
+		if (queue->plans[i] != NULL)
+			SPI_freeplan(queue->plans[i]);
+	}
+}
+
+static DelayQueue *
+cache_queue(Relation rel)
+{
+	DelayQueue definition = {.valid = true};
+	DelayQueue *queue;
+	MemoryContext previous;
+
+	if (!delay_is_queue(rel))
+		ereport(ERROR, (errcode(ERRCODE_WRONG_OBJECT_TYPE),
+						errmsg("\"%s\" is not a delay queue", RelationGetRelationName(rel)),
+						errhint("Create one with stream_state.create_delay.")));
+	describe_queue(rel, &definition);
+
+	definition.context =
+		AllocSetContextCreate(CacheMemoryContext, "stream_state delay", ALLOCSET_SMALL_SIZES);
+	previous = MemoryContextSwitchTo(definition.context);
+	queue = palloc(sizeof(DelayQueue));
+	*queue = definition;
+	queue->name = pstrdup(RelationGetRelationName(rel));
+	queue->on_free = (MemoryContextCallback){free_plans, queue};
+	MemoryContextRegisterResetCallback(queue->context, &queue->on_free);
+	MemoryContextSwitchTo(CacheMemoryContext);
+	cached_queues = lappend(cached_queues, queue);
+	MemoryContextSwitchTo(previous);
+	return queue;
+}
+
+/* An outdated definition lasts until the transaction ends, since an outer call may be using it. */
+static DelayQueue *
+find_cached_queue(Oid relid)
+{
+	ListCell *cell;
+
+	foreach(cell, cached_queues)
+	{
+		DelayQueue *queue = lfirst(cell);
+
+		if (!queue->valid)
+		{
+			MemoryContextSetParent(queue->context, TopTransactionContext);
+			cached_queues = foreach_delete_current(cached_queues, cell);
+		}
+		else if (queue->relid == relid)
+			return queue;
+	}
+	return NULL;
+}
+
+/* The definition, locked for writing until the transaction ends.  Checks no privilege. */
+DelayQueue *
+delay_queue_open(Oid relid)
+{
+	DelayQueue *queue;
+	Relation rel;
+
+	store_require_preload();
+	rel = try_table_open(relid, RowExclusiveLock);
+	if (rel == NULL)
+		ereport(ERROR, (errcode(ERRCODE_UNDEFINED_TABLE),
+						errmsg("delay queue with OID %u does not exist", relid)));
+	if (rel->rd_rel->relrowsecurity)
+		refuse_damaged(rel, "Row-level security would keep values from being released.");
+	queue = find_cached_queue(relid);
+	if (queue == NULL)
+		queue = cache_queue(rel);
+	table_close(rel, NoLock);
+	return queue;
+}
+
+static void
+invalidate_relation(Datum arg, Oid relid)
+{
+	ListCell *cell;
+
+	foreach(cell, cached_queues)
+	{
+		DelayQueue *queue = lfirst(cell);
+
+		if (relid == InvalidOid || relid == queue->relid || relid == queue->release_to ||
+			relid == queue->clock || relid == queue->value_relid)
+			queue->valid = false;
+	}
+}
+
+static void
+invalidate_schema(Datum arg, int cache, uint32 hash)
+{
+	invalidate_relation(arg, InvalidOid);
+}
+
+void
+delay_queue_init(void)
+{
+	CacheRegisterRelcacheCallback(invalidate_relation, 0);
+	CacheRegisterSyscacheCallback(NAMESPACEOID, invalidate_schema, 0);
+}

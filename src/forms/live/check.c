@@ -1,0 +1,463 @@
+/*
+ * check.c
+ *		Refusing a live call that is written where it would not be one event.
+ *
+ * The planner's first visit to any live call checks the whole statement, subqueries included, while
+ * every call is still as the parser left it.  A call that the parser has duplicated is equal to its
+ * copies and has their place in the text.
+ */
+#include "postgres.h"
+
+#include "lib/ilist.h"
+#include "nodes/nodeFuncs.h"
+#include "optimizer/optimizer.h"
+#include "parser/parsetree.h"
+#include "utils/lsyscache.h"
+
+#include "common/compat.h"
+#include "forms/live/check.h"
+#include "forms/live/live.h"
+#include "forms/site.h"
+
+/* Why a place is wrong for a live call. */
+typedef struct Misuse
+{
+	const char *place;
+	const char *detail;
+	const char *hint;
+} Misuse;
+
+#define SUBQUERY_HINT                                                                              \
+	"Make the call in the select list of a subquery, and use its result outside: "                 \
+	"SELECT ... FROM (SELECT *, call(...) AS r FROM ... ORDER BY ...) s WHERE ..."
+
+static const Misuse duplicated = {
+	"where it would be evaluated more than once",
+	"PostgreSQL repeats the call in (call).*, BETWEEN and the like, and each would be an event.",
+	"Make the call once, in a subquery: SELECT (r).* FROM (SELECT call(...) AS r FROM ...) s."};
+
+static const Misuse in_condition = {
+	"in WHERE, ON or HAVING of a query over tables",
+	"Conditions run before ORDER BY, in no fixed order, and not always once a row.", SUBQUERY_HINT};
+
+static const Misuse in_sort_key = {"in a column that rows are sorted or grouped by",
+								   "Such a column is computed before the rows are put in order.",
+								   SUBQUERY_HINT};
+
+static const Misuse in_ordered_argument = {
+	"in an argument of a window function or an ordered aggregate",
+	"Such an argument is not evaluated once a row and in order.", SUBQUERY_HINT};
+
+static const Misuse once_for_many = {
+	"where it would run once for many rows", "The call does not depend on every table around it.",
+	"Make the call in the select list of the query that reads the rows."};
+
+static const Misuse before_sort = {
+	"where it would run before ORDER BY",
+	"A subquery in a select list, or a call in FROM over a join, runs before the rows are sorted.",
+	"Make the call in the select list itself."};
+
+static const Misuse in_merge = {
+	"in a condition or an UPDATE action of MERGE",
+	"MERGE evaluates these again for a row that was updated concurrently.",
+	"Make the call in an AFTER trigger, or in the select list of a subquery in USING."};
+
+static const Misuse with_ties = {
+	"in the select list of a query that has WITH TIES",
+	"One more row is computed, to see whether it ties, than is returned.",
+	"Limit the rows in a subquery, and make the call outside it."};
+
+static const Misuse beside_set = {
+	"beside a set-returning function",
+	"The other columns are computed for each row of the set, and once more at its end.",
+	"Move the set-returning function to FROM."};
+
+static const Misuse in_set_beside_set = {
+	"beside a set-returning function",
+	"The shorter set is padded with NULLs, which would pass for the call's results.",
+	"Move the other function to FROM, or give each call a statement of its own."};
+
+static const Misuse in_joined_update = {
+	"in SET of an UPDATE that has FROM",
+	"SET is computed for every joined row, including those that the UPDATE discards.",
+	"Make the call in RETURNING or an AFTER trigger."};
+
+static const Misuse copied_by_rule = {"in a value that a rule copies",
+									  "The rule's action would make the call again.",
+									  "Use a trigger instead of the rule."};
+
+typedef struct Check
+{
+	PlannerInfo *root;
+	const Query *query;
+	const Misuse *misuse; /* of the place that is being walked, if it is a wrong one */
+	List **calls;		  /* seen so far */
+} Check;
+
+/* A statement with live calls.  It is remembered for as long as the planner's memory lasts. */
+typedef struct CheckedStatement
+{
+	const PlannerGlobal *global;
+	dlist_node link;
+	MemoryContextCallback on_reset;
+} CheckedStatement;
+
+static dlist_head checked_statements = DLIST_STATIC_INIT(checked_statements);
+static PGFunction guarded_function;
+
+static void check_query(Query *query, Check check);
+static Bitmapset *multirow_items(const Query *query, Node *item);
+
+/* Holds calls of one more function to these rules.  Its support function checks the statement. */
+void
+live_guard_function(PGFunction function)
+{
+	Assert(guarded_function == NULL);
+	guarded_function = function;
+}
+
+static bool
+is_call(const Node *node)
+{
+	return site_is_call_of(node, live_call) ||
+		   (guarded_function != NULL && site_is_call_of(node, guarded_function));
+}
+
+static bool
+find_call(Node *node, void *context)
+{
+	if (node == NULL)
+		return false;
+	if (IsA(node, Query))
+		return query_tree_walker((Query *) node, find_call, NULL, 0);
+	return is_call(node) || expression_tree_walker(node, find_call, NULL);
+}
+
+bool
+live_contains_call(Node *node)
+{
+	return find_call(node, NULL);
+}
+
+bool
+live_entry_contains_call(const RangeTblEntry *entry)
+{
+	return find_call((Node *) entry->subquery, NULL) || find_call((Node *) entry->functions, NULL);
+}
+
+static void
+refuse(const FuncExpr *call, const Misuse *misuse)
+{
+	ereport(ERROR, (errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+					errmsg("live call of %s is not allowed %s", get_func_name(call->funcid),
+						   misuse->place),
+					errdetail("%s", misuse->detail), errhint("%s", misuse->hint)));
+}
+
+/* Is this item of FROM at most one row, for each row of those that it refers to? */
+static bool
+is_single_row(const RangeTblEntry *entry)
+{
+	const Query *subquery = entry->subquery;
+	ListCell *cell;
+
+	if (entry->rtekind == RTE_SUBQUERY)
+		return subquery != NULL && subquery->setOperations == NULL && !subquery->hasTargetSRFs &&
+			   multirow_items(subquery, (Node *) subquery->jointree) == NULL;
+	foreach(cell, entry->functions)
+	{
+		if (expression_returns_set(lfirst_node(RangeTblFunction, cell)->funcexpr))
+			return false;
+	}
+	return entry->rtekind == RTE_FUNCTION || entry->rtekind == RTE_RESULT;
+}
+
+/* The range table indexes of whatever may give many rows in part of a query's FROM. */
+static Bitmapset *
+multirow_items(const Query *query, Node *item)
+{
+	Bitmapset *items = NULL;
+	ListCell *cell;
+
+	if (IsA(item, RangeTblRef))
+	{
+		int index = ((RangeTblRef *) item)->rtindex;
+
+		return is_single_row(rt_fetch(index, query->rtable)) ? NULL : bms_make_singleton(index);
+	}
+	if (IsA(item, JoinExpr))
+		return bms_join(multirow_items(query, ((JoinExpr *) item)->larg),
+						multirow_items(query, ((JoinExpr *) item)->rarg));
+	foreach(cell, castNode(FromExpr, item)->fromlist)
+		items = bms_join(items, multirow_items(query, lfirst(cell)));
+	return items;
+}
+
+static bool
+reads_tables(const Query *query)
+{
+	return multirow_items(query, (Node *) query->jointree) != NULL;
+}
+
+/* Citus keeps numbers of its own in a table's values_lists. */
+static List *
+values_of(const RangeTblEntry *entry)
+{
+	return entry->rtekind == RTE_VALUES ? entry->values_lists : NIL;
+}
+
+/* Adds an item of FROM to "items", with all that it refers to, however indirectly. */
+static Bitmapset *
+add_dependencies(const Check *check, int index, Bitmapset *items)
+{
+	RangeTblEntry *entry = rt_fetch(index, check->query->rtable);
+	List *expressions = list_make3(entry->functions, entry->joinaliasvars, values_of(entry));
+	Bitmapset *direct = bms_join(pull_varnos_of_level(check->root, (Node *) expressions, 0),
+								 pull_varnos_of_level(check->root, (Node *) entry->subquery, 1));
+
+	items = bms_add_member(items, index);
+	for (int other = bms_next_member(direct, 0); other > 0; other = bms_next_member(direct, other))
+	{
+		if (!bms_is_member(other, items))
+			items = add_dependencies(check, other, items);
+	}
+	return items;
+}
+
+static void
+check_call(FuncExpr *call, const Check *check)
+{
+	ListCell *cell;
+
+	if (check->misuse != NULL)
+		refuse(call, check->misuse);
+
+	/* A rule's own calls come from the catalog, and have no place in the statement's text. */
+	if (call->location >= 0 && (check->root->parse->querySource == QSRC_NON_INSTEAD_RULE ||
+								check->root->parse->querySource == QSRC_QUAL_INSTEAD_RULE))
+		refuse(call, &copied_by_rule);
+	foreach(cell, *check->calls)
+	{
+		if (lfirst_node(FuncExpr, cell)->location == call->location && equal(lfirst(cell), call))
+			refuse(call, &duplicated);
+	}
+	*check->calls = lappend(*check->calls, call);
+}
+
+/* A subquery in an expression that reads no table and no outer column is run once. */
+static bool
+runs_once_for_many(Query *subquery, const Query *outer)
+{
+	return !reads_tables(subquery) && reads_tables(outer) &&
+		   !contain_vars_of_level((Node *) subquery, 1);
+}
+
+static bool
+check_expression(Node *node, Check *check)
+{
+	Check inner = *check;
+
+	if (node == NULL)
+		return false;
+	if (IsA(node, Query))
+	{
+		if (inner.misuse == NULL && runs_once_for_many((Query *) node, check->query))
+			inner.misuse = &once_for_many;
+		if (inner.misuse == NULL && check->query->sortClause != NIL && reads_tables(check->query))
+			inner.misuse = &before_sort;
+		check_query((Query *) node, inner);
+		return false;
+	}
+
+	if (is_call(node))
+		check_call((FuncExpr *) node, check);
+	else if (IsA(node, WindowFunc) || (IsA(node, Aggref) && ((Aggref *) node)->aggorder != NIL))
+		inner.misuse = &in_ordered_argument;
+	return expression_tree_walker(node, check_expression, &inner);
+}
+
+static void
+check_place(void *expression, Check check, const Misuse *misuse)
+{
+	if (check.misuse == NULL)
+		check.misuse = misuse;
+	check_expression(expression, &check);
+}
+
+/* The row that a column is a field of, or else its whole expression. */
+static Node *
+column_source(const TargetEntry *entry)
+{
+	return (Node *) (IsA(entry->expr, FieldSelect) ? ((FieldSelect *) entry->expr)->arg :
+													 entry->expr);
+}
+
+/* Copies of the column's own set, as in (call).*, pad nothing and do not count. */
+static bool
+other_column_returns_set(const Query *query, const TargetEntry *entry)
+{
+	ListCell *cell;
+
+	foreach(cell, query->targetList)
+	{
+		Node *other = column_source(lfirst(cell));
+
+		if (expression_returns_set(other) && !equal(other, column_source(entry)))
+			return true;
+	}
+	return false;
+}
+
+/* What is wrong with a live call in this column of a select list or of SET, if anything. */
+static const Misuse *
+column_misuse(const Query *query, const TargetEntry *entry)
+{
+	bool ordered = query->sortClause != NIL || query->groupClause != NIL ||
+				   query->groupingSets != NIL || query->windowClause != NIL;
+
+	if (query->limitOption == LIMIT_OPTION_WITH_TIES)
+		return &with_ties;
+	if (ordered && entry->ressortgroupref != 0 && reads_tables(query))
+		return &in_sort_key;
+	if (query->hasTargetSRFs && other_column_returns_set(query, entry))
+		return expression_returns_set((Node *) entry->expr) ? &in_set_beside_set : &beside_set;
+	if (query->commandType == CMD_UPDATE &&
+		bms_num_members(multirow_items(query, (Node *) query->jointree)) > 1)
+		return &in_joined_update;
+	return NULL;
+}
+
+/* How many of these items of FROM the planner may join in any order: those that are not lateral. */
+static int
+count_joined(const Query *query, const Bitmapset *items)
+{
+	int count = 0;
+	int index = -1;
+
+	while ((index = bms_next_member(items, index)) >= 0)
+		count += !rt_fetch(index, query->rtable)->lateral;
+	return count;
+}
+
+/* Each row is checked alone, since a column's DEFAULT gives every one of them a like call. */
+static void
+check_values(List *rows, Check check)
+{
+	ListCell *cell;
+
+	foreach(cell, rows)
+	{
+		List *own_calls = NIL;
+
+		check.calls = &own_calls;
+		check_place(lfirst(cell), check, NULL);
+	}
+}
+
+static void
+check_from_item(int index, Check check)
+{
+	RangeTblEntry *entry = rt_fetch(index, check.query->rtable);
+	Bitmapset *multirow;
+	List *own_calls = NIL;
+
+	check_values(values_of(entry), check);
+	check_place(compat_group_expressions(entry), check,
+				reads_tables(check.query) ? &in_sort_key : NULL);
+	if (!live_entry_contains_call(entry))
+		return;
+
+	multirow = multirow_items(check.query, (Node *) check.query->jointree);
+	if (check.misuse == NULL &&
+		(entry->rtekind == RTE_FUNCTION || entry->lateral || is_single_row(entry)) &&
+		!bms_is_subset(multirow, add_dependencies(&check, index, NULL)))
+		check.misuse = &once_for_many;
+	if (check.misuse == NULL && entry->lateral && check.query->sortClause != NIL &&
+		count_joined(check.query, multirow) > 1)
+		check.misuse = &before_sort;
+
+	/* A view that is named twice is two queries, whose calls are alike. */
+	check.calls = &own_calls;
+	check_place(entry->functions, check, NULL);
+	if (entry->subquery != NULL)
+		check_query(entry->subquery, check);
+}
+
+/* Checks every clause that check_query does not name. */
+static void
+check_conditions(const Query *query, Check check)
+{
+	Query rest = *query;
+
+	rest.targetList = rest.returningList = rest.mergeActionList = rest.cteList = rest.rtable = NIL;
+	rest.onConflict = NULL;
+	if (check.misuse == NULL && reads_tables(query))
+		check.misuse = &in_condition;
+	query_tree_walker(&rest, check_expression, &check, 0);
+}
+
+static void
+check_query(Query *query, Check check)
+{
+	ListCell *cell;
+
+	check.query = query;
+	foreach(cell, query->targetList)
+		check_place(lfirst(cell), check, column_misuse(query, lfirst(cell)));
+	check_conditions(query, check);
+	check_place(query->returningList, check, NULL);
+	check_place(query->onConflict, check, NULL);
+	foreach(cell, query->mergeActionList)
+	{
+		MergeAction *action = lfirst(cell);
+
+		check_place(action->qual, check, &in_merge);
+		check_place(action->targetList, check,
+					action->commandType == CMD_INSERT ? NULL : &in_merge);
+	}
+	for (int index = 1; index <= list_length(query->rtable); index++)
+		check_from_item(index, check);
+	foreach(cell, query->cteList)
+		check_query(castNode(Query, lfirst_node(CommonTableExpr, cell)->ctequery), check);
+}
+
+static void
+forget_statement(void *statement)
+{
+	dlist_delete(&((CheckedStatement *) statement)->link);
+}
+
+/* Checks the statement that "root" is part of, once.  A lone expression has no statement. */
+void
+live_check_statement(PlannerInfo *root)
+{
+	CheckedStatement *statement;
+	List *calls = NIL;
+
+	if (root == NULL || root->parse == NULL || live_statement_has_calls(root))
+		return;
+	while (root->parent_root != NULL)
+		root = root->parent_root;
+	check_query(root->parse, (Check){.root = root, .calls = &calls});
+
+	statement = MemoryContextAlloc(root->planner_cxt, sizeof(CheckedStatement));
+	statement->global = root->glob;
+	statement->on_reset.func = forget_statement;
+	statement->on_reset.arg = statement;
+	MemoryContextRegisterResetCallback(root->planner_cxt, &statement->on_reset);
+	dlist_push_head(&checked_statements, &statement->link);
+}
+
+/* Has the planner met a live call in this statement so far? */
+bool
+live_statement_has_calls(const PlannerInfo *root)
+{
+	dlist_iter iter;
+
+	dlist_foreach(iter, &checked_statements)
+	{
+		if (dlist_container(CheckedStatement, link, iter.cur)->global == root->glob)
+			return true;
+	}
+	return false;
+}

@@ -1,0 +1,143 @@
+/*
+ * replay.c
+ *		Refusing a live call that PostgreSQL is running over again.
+ *
+ * A materialized view replays its whole query at each refresh, a scrollable cursor computes a row
+ * each time that it is fetched, and READ COMMITTED computes a row again after a concurrent update.
+ * None of these shows in the plan, so they are caught as they happen.
+ */
+#include "postgres.h"
+
+#include "access/xact.h"
+#include "executor/executor.h"
+#include "tcop/pquery.h"
+#include "tcop/utility.h"
+#include "utils/memutils.h"
+
+#include "common/compat.h"
+#include "forms/live/check.h"
+#include "forms/live/live.h"
+#include "forms/live/replay.h"
+#include "forms/scope.h"
+
+/* One call in one execution, of a function that is no operator. */
+typedef struct OtherCall
+{
+	Scope scope; /* must be first */
+	LiveCursor cursor;
+} OtherCall;
+
+static const QueryDesc *fetched_backward; /* may be gone, so it is only compared */
+
+bool live_filling_materialized_view = false;
+
+static void
+refuse_materialized_view(void)
+{
+	ereport(ERROR, (errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+					errmsg("live calls are not allowed in a materialized view"),
+					errdetail("Each refresh would apply the same events again."),
+					errhint("Use the window form, with OVER (...), or read the store.")));
+}
+
+/* Does this statement fill a materialized view?  Refuses one that plainly has a live call. */
+static bool
+check_utility(Node *statement)
+{
+	CreateTableAsStmt *create;
+
+	if (IsA(statement, ExplainStmt) && IsA(((ExplainStmt *) statement)->query, Query))
+		statement = ((Query *) ((ExplainStmt *) statement)->query)->utilityStmt;
+	if (statement == NULL || !IsA(statement, CreateTableAsStmt))
+		return statement != NULL && IsA(statement, RefreshMatViewStmt);
+
+	create = (CreateTableAsStmt *) statement;
+	if (create->objtype != OBJECT_MATVIEW)
+		return false;
+	if (IsA(create->query, Query) && live_contains_call(create->query))
+		refuse_materialized_view();
+	return true;
+}
+
+/* Call before a utility statement runs, and restore live_filling_materialized_view afterwards. */
+void
+live_begin_utility(Node *statement)
+{
+	live_filling_materialized_view |= check_utility(statement);
+}
+
+/* The executor's own direction will not do: a subquery always runs forward. */
+void
+live_note_direction(const QueryDesc *query, ScanDirection direction)
+{
+	if (ScanDirectionIsBackward(direction))
+		fetched_backward = query;
+	else if (fetched_backward == query)
+		fetched_backward = NULL;
+}
+
+/* For a call's first event in the execution whose memory context is current.  Fills "cursor". */
+void
+live_check_execution(int64 id, const char *name, LiveCursor *cursor)
+{
+	Portal portal = ActivePortal;
+
+	if (live_filling_materialized_view)
+		refuse_materialized_view();
+
+	/* The execution that computes a row again is a child of the one that first did. */
+	if (scope_find(MemoryContextGetParent(CurrentMemoryContext), id) != NULL)
+		ereport(
+			ERROR,
+			(errcode(ERRCODE_T_R_SERIALIZATION_FAILURE),
+			 errmsg("could not serialize access due to concurrent update"),
+			 errdetail("The live call of %s would be repeated for the row's new version.", name),
+			 errhint("Retry, or make the call in RETURNING or an AFTER trigger.")));
+
+	if (portal != NULL && (portal->cursorOptions & CURSOR_OPT_SCROLL) &&
+		portal->queryDesc != NULL &&
+		portal->queryDesc->estate->es_query_cxt == CurrentMemoryContext)
+		cursor->portal = portal;
+}
+
+/* For each event of a call in a scrollable cursor. */
+void
+live_check_cursor(const char *name, LiveCursor *cursor)
+{
+	Portal portal = cursor->portal;
+	uint64 position = portal->portalPos + portal->queryDesc->estate->es_processed;
+	TimestampTz statement = GetCurrentStatementStartTimestamp();
+	bool restarted = portal->atStart ? cursor->statement != 0 && cursor->statement != statement :
+									   portal->holdStore != NULL;
+
+	if (restarted || position < cursor->position || fetched_backward == portal->queryDesc)
+		ereport(ERROR,
+				(errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+				 errmsg("cursor would repeat a live call of %s", name),
+				 errhint("Declare the cursor NO SCROLL, or make the call in a WITH query.")));
+	cursor->position = position;
+	cursor->statement = statement;
+}
+
+/*
+ * Both checks, for each event of a function that is no operator.  Its node in the plan identifies
+ * the call, negated to keep clear of the ids of live calls.
+ */
+void
+live_check_replay(FmgrInfo *function, const char *name)
+{
+	int64 id = -(int64) (uintptr_t) function->fn_expr;
+	OtherCall *call = (OtherCall *) scope_find(function->fn_mcxt, id);
+
+	if (call == NULL)
+	{
+		MemoryContext caller = MemoryContextSwitchTo(function->fn_mcxt);
+
+		call = palloc0(sizeof(OtherCall));
+		live_check_execution(id, name, &call->cursor);
+		scope_open(&call->scope, InvalidOid, id, NIL);
+		MemoryContextSwitchTo(caller);
+	}
+	if (call->cursor.portal != NULL)
+		live_check_cursor(name, &call->cursor);
+}

@@ -1,0 +1,28 @@
+/*
+ * replay.h
+ *		Refusing a live call that PostgreSQL is running over again.
+ */
+#ifndef STREAM_STATE_FORMS_LIVE_REPLAY_H
+#define STREAM_STATE_FORMS_LIVE_REPLAY_H
+
+#include "executor/execdesc.h"
+#include "fmgr.h"
+#include "utils/portal.h"
+
+/* How far a scrollable cursor had got at a call's last event. */
+typedef struct LiveCursor
+{
+	Portal portal; /* NULL if the call is not in one */
+	uint64 position;
+	TimestampTz statement;
+} LiveCursor;
+
+extern bool live_filling_materialized_view;
+
+extern void live_begin_utility(Node *statement);
+extern void live_note_direction(const QueryDesc *query, ScanDirection direction);
+extern void live_check_replay(FmgrInfo *function, const char *name);
+extern void live_check_execution(int64 id, const char *name, LiveCursor *cursor);
+extern void live_check_cursor(const char *name, LiveCursor *cursor);
+
+#endif /* STREAM_STATE_FORMS_LIVE_REPLAY_H */

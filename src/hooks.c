@@ -1,0 +1,208 @@
+/*
+ * hooks.c
+ *		Every server hook and transaction callback that the extension uses.
+ *
+ * Each is installed once, here, and calls the modules that need it in the order in which they are
+ * written.  Where that order matters, a comment says why.  No other file installs one.
+ */
+#include "postgres.h"
+
+#include "access/xact.h"
+#include "catalog/objectaccess.h"
+#include "executor/executor.h"
+#include "miscadmin.h"
+#include "optimizer/paths.h"
+#include "optimizer/planner.h"
+#include "storage/ipc.h"
+#include "tcop/utility.h"
+
+#include "common/compat.h"
+#include "forms/aggregate/presort.h"
+#include "forms/live/drain.h"
+#include "forms/live/paths.h"
+#include "forms/live/replay.h"
+#include "forms/window/streaming.h"
+#include "hooks.h"
+#include "objects/citus.h"
+#include "objects/ddl.h"
+#include "store/memory/arena.h"
+#include "store/memory/registry.h"
+#include "store/schedule.h"
+#include "store/sql/restore.h"
+#include "store/xact/xact.h"
+#include "views/ddl/commands.h"
+#include "views/upkeep/capture.h"
+#include "views/upkeep/stats.h"
+#include "views/upkeep/target.h"
+
+static shmem_request_hook_type next_shmem_request;
+static shmem_startup_hook_type next_shmem_startup;
+static object_access_hook_type next_object_access;
+static planner_hook_type next_planner;
+static set_rel_pathlist_hook_type next_rel_pathlist;
+static create_upper_paths_hook_type next_upper_paths;
+static ExecutorStart_hook_type next_executor_start;
+static ExecutorRun_hook_type next_executor_run;
+static ExecutorFinish_hook_type next_executor_finish;
+static ProcessUtility_hook_type next_process_utility;
+
+static void
+on_shmem_request(void)
+{
+	if (next_shmem_request != NULL)
+		next_shmem_request();
+	arena_request();
+	view_stats_request();
+}
+
+/* Runs whenever shared memory has been made, also after a crash. */
+static void
+on_shmem_startup(void)
+{
+	if (next_shmem_startup != NULL)
+		next_shmem_startup();
+	arena_startup();
+	registry_startup(); /* its lock is in the arena's tranche */
+	view_stats_startup();
+}
+
+static void
+on_object_access(ObjectAccessType access, Oid classid, Oid objectid, int subid, void *arg)
+{
+	if (next_object_access != NULL)
+		next_object_access(access, classid, objectid, subid, arg);
+	ddl_note_access(access, classid, objectid, arg);
+	schedule_note_access(access, classid, objectid);
+	citus_note_access(access, classid, objectid);
+	commands_note_access(access, classid, objectid);
+}
+
+static PlannedStmt *
+on_planner(Query *query, const char *text, int options, ParamListInfo params)
+{
+	PlannedStmt *plan;
+
+	params = live_prepare_query(query, params);
+	plan = next_planner(query, text, options, params);
+	presort_plan(plan);
+	return plan;
+}
+
+static void
+on_rel_pathlist(PlannerInfo *root, RelOptInfo *rel, Index index, RangeTblEntry *entry)
+{
+	if (next_rel_pathlist != NULL)
+		next_rel_pathlist(root, rel, index, entry);
+	live_restrict_paths(root, rel, entry);
+}
+
+static void
+on_upper_paths(PlannerInfo *root, UpperRelationKind stage, RelOptInfo *input, RelOptInfo *output,
+			   void *extra)
+{
+	if (next_upper_paths != NULL)
+		next_upper_paths(root, stage, input, output, extra);
+	if (stage == UPPERREL_WINDOW)
+		streaming_replace_paths(output);
+}
+
+static void
+on_executor_start(QueryDesc *query, int flags)
+{
+	next_executor_start(query, flags);
+	xact_begin_query(query);
+}
+
+static void
+on_executor_run(QueryDesc *query, ScanDirection direction, uint64 count COMPAT_RUN_PARAMETERS)
+{
+	live_note_direction(query, direction);
+	next_executor_run(query, direction, count COMPAT_RUN_ARGUMENTS);
+	if (ScanDirectionIsForward(direction))
+		live_drain(query, count);
+}
+
+/* Targets are brought up to date after all of the statement's AFTER triggers have fired. */
+static void
+on_executor_finish(QueryDesc *query)
+{
+	uint64 since = capture_position();
+
+	next_executor_finish(query);
+	capture_apply(since);
+}
+
+/* The DDL watchers go before upkeep, because they may find that a target must be rebuilt. */
+static void
+on_process_utility(PlannedStmt *plan, const char *query, bool read_only_tree,
+				   ProcessUtilityContext context, ParamListInfo params, QueryEnvironment *env,
+				   DestReceiver *dest, QueryCompletion *completion)
+{
+	uint64 since = capture_position();
+	DdlStatement statement;
+	bool was_filling;
+
+	commands_check(plan->utilityStmt);
+	plan = commands_adapt(plan);
+	ddl_begin_statement(&statement, plan->utilityStmt, context);
+	was_filling = live_filling_materialized_view;
+	PG_TRY();
+	{
+		live_begin_utility(plan->utilityStmt);
+		next_process_utility(plan, query, read_only_tree, context, params, env, dest, completion);
+		ddl_report_changes(&statement);
+	}
+	PG_FINALLY();
+	{
+		live_filling_materialized_view = was_filling;
+		ddl_end_statement(&statement);
+	}
+	PG_END_TRY();
+	if (context != PROCESS_UTILITY_SUBCOMMAND)
+		capture_end_utility(plan->utilityStmt, since);
+}
+
+/* The stores go last, because the others may still write to one. */
+static void
+on_transaction(XactEvent event, void *unused)
+{
+	capture_end_transaction(event);
+	target_end_transaction(event);
+	schedule_end_transaction(event);
+	restore_end_transaction(event);
+	xact_end_transaction(event);
+}
+
+static void
+on_subtransaction(SubXactEvent event, SubTransactionId id, SubTransactionId parent, void *unused)
+{
+	if (event == SUBXACT_EVENT_ABORT_SUB)
+		capture_abort_subtransaction(id);
+	xact_end_subtransaction(event);
+}
+
+/* Saves a hook's present value in "next", or "standard" if it has none, and replaces it. */
+#define INSTALL(hook, next, standard, ours)                                                        \
+	((next) = (hook) != NULL ? (hook) : (standard), (hook) = (ours))
+
+/* Without the preload there are only the window and aggregate forms, which need just the planner.
+ */
+void
+hooks_install(void)
+{
+	INSTALL(planner_hook, next_planner, standard_planner, on_planner);
+	INSTALL(create_upper_paths_hook, next_upper_paths, NULL, on_upper_paths);
+	if (!process_shared_preload_libraries_in_progress)
+		return;
+
+	INSTALL(shmem_request_hook, next_shmem_request, NULL, on_shmem_request);
+	INSTALL(shmem_startup_hook, next_shmem_startup, NULL, on_shmem_startup);
+	INSTALL(object_access_hook, next_object_access, NULL, on_object_access);
+	INSTALL(set_rel_pathlist_hook, next_rel_pathlist, NULL, on_rel_pathlist);
+	INSTALL(ExecutorStart_hook, next_executor_start, standard_ExecutorStart, on_executor_start);
+	INSTALL(ExecutorRun_hook, next_executor_run, standard_ExecutorRun, on_executor_run);
+	INSTALL(ExecutorFinish_hook, next_executor_finish, standard_ExecutorFinish, on_executor_finish);
+	INSTALL(ProcessUtility_hook, next_process_utility, standard_ProcessUtility, on_process_utility);
+	RegisterXactCallback(on_transaction, NULL);
+	RegisterSubXactCallback(on_subtransaction, NULL);
+}

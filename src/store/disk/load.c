@@ -1,0 +1,287 @@
+/*
+ * load.c
+ *		Rebuilding a store's shared memory from its changelog.
+ *
+ * Nobody writes a store that is not loaded, and a restore holds it exclusively, so the changelog
+ * stands still.  The load therefore reads all that has committed, whatever its caller's snapshot,
+ * and the table appears only when it is whole.
+ *
+ * The exception is a transaction that was prepared before a restart.  It is given back the keys in
+ * its rows, as if it had just prepared.  Should it end during the load, the load starts over.
+ */
+#include "postgres.h"
+
+#include "access/heapam.h"
+#include "access/parallel.h"
+#include "access/table.h"
+#include "access/xact.h"
+#include "access/xlog.h"
+#include "catalog/pg_class.h"
+#include "miscadmin.h"
+#include "storage/bufmgr.h"
+#include "storage/ipc.h"
+#include "storage/lmgr.h"
+#include "storage/procarray.h"
+#include "utils/snapmgr.h"
+#include "utils/timestamp.h"
+
+#include "store/disk/changelog.h"
+#include "store/disk/load.h"
+#include "store/memory/prepared.h"
+#include "store/memory/visibility.h"
+
+typedef struct Load
+{
+	const Store *store;
+	KeyTable *table;
+	FullTransactionId next_xid;
+	Tick now;
+} Load;
+
+/* A changelog row that a prepared transaction has written, or has deleted by compacting. */
+typedef struct Pending
+{
+	ChangeHeader header;
+	TransactionId xid;
+	bool deletes;
+} Pending;
+
+static TimestampTz
+latest_event(TimestampTz latest, const PackedRow *rows, int nrows)
+{
+	for (int i = 0; i < nrows; i++)
+	{
+		if (rows[i].state.exists && rows[i].state.updated_at != STORE_TIMER_UNSET)
+			latest = Max(latest, rows[i].state.updated_at);
+	}
+	return latest;
+}
+
+static void
+note_sequence(KeyTable *table, int64 sequence)
+{
+	pg_atomic_write_u64(&table->last_sequence,
+						Max(pg_atomic_read_u64(&table->last_sequence), (uint64) sequence));
+}
+
+static bool
+restore_change(void *arg, const ChangeHeader *header, const PackedRow *rows, int nrows)
+{
+	const Load *load = arg;
+	KeyTable *table = load->table;
+	uint64 writer = visibility_full_xid(header->xmin, load->next_xid);
+
+	if (header->kind == CHANGE_PARKED)
+	{
+		pg_atomic_write_u64(&table->parked, 1);
+		return true;
+	}
+	note_sequence(table, header->sequence);
+	pg_atomic_fetch_add_u64(&table->changelog_bytes, header->bytes);
+
+	/* A compaction stands in for the removals that it swallowed. */
+	if (header->kind != CHANGE_PUT)
+		table->removers.floor = Max(table->removers.floor, writer);
+	table->latest_event = latest_event(table->latest_event, rows, nrows);
+	return keytable_restore(table, &load->store->priv->packing, rows, nrows, header->xmin,
+							load->now);
+}
+
+static List *
+add_if_pending(List *list, const ChangeHeader *header, TransactionId xid, bool deletes)
+{
+	Pending *pending;
+
+	if (!TransactionIdIsNormal(xid) || TransactionIdIsCurrentTransactionId(xid) ||
+		!TransactionIdIsInProgress(xid))
+		return list;
+	pending = palloc(sizeof(Pending));
+	*pending = (Pending){*header, xid, deletes};
+	return lappend(list, pending);
+}
+
+static List *
+list_pending(const Store *store, Relation changelog)
+{
+	List *list = NIL;
+	ChangeHeader *headers;
+	SnapshotData dirty;
+	Size count;
+
+	if (!TransactionIdIsValid(changelog_find_unfinished(store)))
+		return NIL;
+	InitDirtySnapshot(dirty);
+	headers = changelog_list(store, changelog, &dirty, &count);
+	for (Size i = 0; i < count; i++)
+	{
+		HeapTupleData tuple = {.t_self = headers[i].tid};
+		Buffer buffer;
+
+		list = add_if_pending(list, &headers[i], headers[i].xmin, false);
+		if (heap_fetch(changelog, SnapshotAny, &tuple, &buffer, false))
+		{
+			list = add_if_pending(list, &headers[i], HeapTupleHeaderGetRawXmax(tuple.t_data), true);
+			ReleaseBuffer(buffer);
+		}
+	}
+	pfree(headers);
+	return list;
+}
+
+/* Gives a prepared transaction its keys and new states.  Returns false if the arena is full. */
+static bool
+hold_keys(const Load *load, Prepared *prepared, const PackedRow *rows)
+{
+	for (uint32 i = 0; i < prepared->nkeys; i++)
+	{
+		PreparedKey *key = &prepared->keys[i];
+		Glimpse claimed;
+
+		key->held = keytable_claim(load->table, &load->store->priv->packing, &rows[i].key,
+								   (TransactionId) prepared->outcome.xid, i, &claimed);
+		if (!key->held)
+			return false;
+		key->key = claimed.row.key;
+		key->state = rows[i].state;
+		key->written = keytable_share_state(load->table, &key->state);
+		if (!key->written)
+			return false;
+	}
+	return true;
+}
+
+/* Leaves one row for prepared_settle.  Returns false if the arena is full. */
+static bool
+restore_pending(const Load *load, Relation changelog, const Pending *pending)
+{
+	const ChangeHeader *header = &pending->header;
+	bool has_keys =
+		!pending->deletes && (header->kind == CHANGE_PUT || header->kind == CHANGE_REMOVE);
+	PackedRow *rows = NULL;
+	int nrows = has_keys ? changelog_read(load->store, changelog, header, &rows) : 0;
+	uint64 bytes = header->kind == CHANGE_PARKED ? 0 : header->bytes;
+	Prepared *prepared = prepared_alloc(nrows);
+
+	if (prepared == NULL)
+		return false;
+	prepared->outcome = (Outcome){.xid = visibility_full_xid(pending->xid, load->next_xid),
+								  .changelog_bytes = pending->deletes ? -bytes : bytes,
+								  .latest_event = latest_event(DT_NOBEGIN, rows, nrows),
+								  .removes = has_keys && header->kind == CHANGE_REMOVE,
+								  .parks = header->kind == CHANGE_PARKED};
+	prepared_hand_over(load->table, prepared);
+	note_sequence(load->table, header->sequence);
+	return hold_keys(load, prepared, rows);
+}
+
+/* Returns false if the arena is full. */
+static bool
+fill_table(Load *load)
+{
+	Relation changelog = changelog_open(load->store, AccessShareLock);
+	List *pending = list_pending(load->store, changelog);
+	bool fits = changelog_replay(load->store, SnapshotSelf, restore_change, load);
+
+	for (int i = 0; fits && i < list_length(pending); i++)
+	{
+		CHECK_FOR_INTERRUPTS();
+		fits = restore_pending(load, changelog, list_nth(pending, i));
+	}
+	table_close(changelog, NoLock);
+	return fits;
+}
+
+static void
+abandon_table(int code, Datum table)
+{
+	/* The error may have come while a partition was locked. */
+	LWLockReleaseAll();
+	registry_free_table((KeyTable *) DatumGetPointer(table));
+}
+
+static uint64
+free_memory(void)
+{
+	return arena_size() - arena_used();
+}
+
+/*
+ * Returns false if the load has to start over.  One that cannot fit would crowd out other stores'
+ * writes, so it is not repeated until there is more memory than it ran out of.
+ */
+static bool
+build_table(Store *store, Registered *registered)
+{
+	Load load = {store, NULL, ReadNextFullTransactionId(), keytable_tick(GetCurrentTimestamp())};
+	uint64 keys;
+	uint64 bytes;
+	bool fits;
+
+	if (free_memory() <= registered->too_little ||
+		(load.table = keytable_create(&store->priv->packing, store->event_clock)) == NULL)
+		return true;
+
+	PG_ENSURE_ERROR_CLEANUP(abandon_table, PointerGetDatum(load.table));
+	{
+		fits = fill_table(&load);
+	}
+	PG_END_ENSURE_ERROR_CLEANUP(abandon_table, PointerGetDatum(load.table));
+
+	if (fits && !prepared_any_finished(load.table))
+	{
+		registry_swap_table(registered, load.table);
+		return true;
+	}
+	keytable_measure(load.table, &keys, &bytes);
+	if (!fits)
+		registered->too_little = free_memory() + bytes + bytes / 16;
+	registry_free_table(load.table);
+	return !fits;
+}
+
+/*
+ * The guard looks at DDL only when it has ended, and a user's function can run in the middle
+ * of it.
+ */
+static KeyTable *
+checked_table(const Store *store, KeyTable *table)
+{
+	if (memcmp(&table->types, &store->priv->packing.types, sizeof(PackingTypes)) != 0)
+		ereport(ERROR, (errcode(ERRCODE_INVALID_TABLE_DEFINITION),
+						errmsg("the column types of store \"%s\" have changed", store->name),
+						errhint("Create another store, and INSERT the rows into it.")));
+	return table;
+}
+
+/*
+ * A locked store's table, loaded if need be.  If that cannot be done now, raises an error if it is
+ * "required", and otherwise returns NULL: the changelog can still be read.
+ */
+KeyTable *
+load_table(Store *store, bool required)
+{
+	Registered *registered = store->priv->registered;
+
+	if (registered != NULL && registered->table != NULL)
+		return checked_table(store, registered->table);
+	if (!arena_exists() || RecoveryInProgress() || IsParallelWorker())
+	{
+		Assert(!required);
+		return NULL;
+	}
+
+	registered = store->priv->registered = registry_enter(MyDatabaseId, store->relid);
+	if (registered != NULL && registered->table == NULL)
+	{
+		LockDatabaseObject(RelationRelationId, store->relid, STORE_LOCK_LOAD, ExclusiveLock);
+		while (registered->table == NULL && !build_table(store, registered))
+			CHECK_FOR_INTERRUPTS();
+		UnlockDatabaseObject(RelationRelationId, store->relid, STORE_LOCK_LOAD, ExclusiveLock);
+	}
+
+	if (registered != NULL && registered->table != NULL)
+		return checked_table(store, registered->table);
+	if (required)
+		arena_report_full(store->name);
+	return NULL;
+}

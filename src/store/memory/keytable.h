@@ -1,0 +1,103 @@
+/*
+ * keytable.h
+ *		One store's keys in shared memory.
+ */
+#ifndef STREAM_STATE_KEYTABLE_H
+#define STREAM_STATE_KEYTABLE_H
+
+#include "lib/ilist.h"
+#include "port/atomics.h"
+
+#include "store/memory/packed.h"
+#include "store/memory/partition.h"
+
+#define TABLE_PARTITIONS (1 << PARTITION_BITS)
+#define TABLE_REMOVERS 16
+#define PREFETCH_DISTANCE 8 /* how many keys ahead a loop over keys prefetches */
+
+/*
+ * Enough of the transactions that have removed keys that a snapshot which sees these sees them all:
+ * those in "recent", and any up to "floor".
+ */
+typedef struct Removers
+{
+	uint64 floor;
+	uint64 tickets;
+	int nrecent;
+	struct
+	{
+		uint64 xid;
+		uint64 ticket;
+	} recent[TABLE_REMOVERS];
+} Removers;
+
+typedef struct KeyTable
+{
+	Partition partitions[TABLE_PARTITIONS];
+	PackingTypes types;
+	bool key_by_value;
+	bool state_by_value;
+	bool event_clock;
+
+	pg_atomic_uint64 last_sequence;
+	pg_atomic_uint64 changelog_bytes;
+	pg_atomic_uint64 parked;   /* commits that have parked an expired state */
+	pg_atomic_uint64 unparked; /* "parked" when the changelog last held no parked state */
+
+	LWLock lock; /* protects the rest */
+	TimestampTz latest_event;
+	Removers removers;
+	dlist_head prepared; /* see prepared.c */
+} KeyTable;
+
+/* What was in an entry at one moment. */
+typedef struct Glimpse
+{
+	PackedRow row;
+	Datum identity; /* the key's Datum in the arena, for comparison only */
+	TransactionId writer;
+	TransactionId holder;
+	uint32 held;
+} Glimpse;
+
+/* Which states a sweep takes. */
+typedef struct SweepRule
+{
+	int64 ttl;
+	TimestampTz now;
+	Tick touched_before;
+} SweepRule;
+
+extern KeyTable *keytable_create(const Packing *packing, bool event_clock);
+extern void keytable_destroy(KeyTable *table);
+extern void keytable_measure(const KeyTable *table, uint64 *keys, uint64 *bytes);
+extern Tick keytable_tick(TimestampTz time);
+
+extern bool keytable_share_state(const KeyTable *table, PackedState *state);
+extern void keytable_free_state(const KeyTable *table, const PackedState *state);
+
+extern void keytable_prefetch(KeyTable *table, uint32 hash);
+extern bool keytable_claim(KeyTable *table, const Packing *packing, const PackedKey *key,
+						   TransactionId xid, uint32 held, Glimpse *before);
+extern void keytable_release(KeyTable *table, const PackedKey *key, const PackedState *state,
+							 TransactionId writer, Tick now);
+extern bool keytable_restore(KeyTable *table, const Packing *packing, const PackedRow *rows,
+							 int nrows, TransactionId writer, Tick now);
+
+extern bool keytable_glimpse_key(KeyTable *table, const Packing *packing, const PackedKey *key,
+								 Glimpse *glimpse);
+extern Glimpse *keytable_glimpse_partition(KeyTable *table, const Packing *packing, int number,
+										   uint32 *count);
+
+extern bool keytable_may_have_due(KeyTable *table, int number, const SweepRule *rule);
+extern uint32 keytable_claim_due(KeyTable *table, int number, const SweepRule *rule,
+								 TransactionId xid, uint32 first_held, Glimpse *claimed,
+								 uint32 room);
+
+static inline int
+keytable_partition_number(uint32 hash)
+{
+	return (int) (hash >> ENTRY_HASH_BITS);
+}
+
+#endif /* STREAM_STATE_KEYTABLE_H */

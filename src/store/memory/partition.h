@@ -1,0 +1,128 @@
+/*
+ * partition.h
+ *		One partition of a store's hash table: where its entries lie.
+ */
+#ifndef STREAM_STATE_PARTITION_H
+#define STREAM_STATE_PARTITION_H
+
+#include "access/transam.h"
+#include "datatype/timestamp.h"
+#include "storage/lwlock.h"
+
+#include "store/memory/arena.h"
+
+/* A key's hash is its partition's number followed by its entry's hash. */
+#define PARTITION_BITS 6
+#define ENTRY_HASH_BITS (32 - PARTITION_BITS)
+#define CHUNK_ENTRIES 32
+
+/* Server time in quarter seconds since the server started. */
+typedef uint32 Tick;
+
+/*
+ * A key and its last committed state.  An entry whose state does not exist is a placeholder for a
+ * first write, and is always held.
+ */
+typedef struct Entry
+{
+	uint32 hash : ENTRY_HASH_BITS;
+	uint32 used : 1;
+	uint32 hinted : 1; /* do its chunk's hint and its partition's cover it? */
+	uint32 exists : 1;
+	uint32 key_isnull : 1;
+	uint32 state_isnull : 1;
+	TransactionId holder; /* the (sub)transaction that has locked the key, if any */
+	union
+	{
+		uint32 held;  /* while held: its place in the holder's list */
+		Tick touched; /* otherwise: when it was last held */
+	};
+	TransactionId writer; /* of the state */
+	TimestampTz updated_at;
+	Datum state;
+	Datum key;
+} Entry;
+
+/* Lower bounds over some entries that are not held, which let a sweep pass them by. */
+typedef struct SweepHint
+{
+	TimestampTz updated_at;
+	Tick touched;
+} SweepHint;
+
+#define EMPTY_HINT ((SweepHint){DT_NOEND, PG_UINT32_MAX})
+
+typedef struct Partition
+{
+	LWLock lock; /* protects all of it, entries included */
+	uint32 nchunks;
+	uint32 multiplier; /* scatters hashes over the slots */
+	uint32 nentries;
+	uint32 nkeys;		/* entries less placeholders */
+	uint64 image_bytes; /* of their keys and states */
+	SweepHint *hints;	/* one for each chunk, and then an ArenaRef to each */
+	SweepHint hint;
+} Partition;
+
+extern Entry *partition_add(Partition *partition, uint32 hash);
+extern void partition_remove(Partition *partition, uint32 gap);
+extern void partition_free(Partition *partition);
+extern uint64 partition_bytes(const Partition *partition);
+
+static inline uint32
+partition_slots(const Partition *partition)
+{
+	return partition->nchunks * CHUNK_ENTRIES;
+}
+
+static inline ArenaRef *
+partition_chunks(const Partition *partition)
+{
+	return (ArenaRef *) (partition->hints + partition->nchunks);
+}
+
+/* Entries move whenever one is added or removed. */
+static inline Entry *
+partition_entry(const Partition *partition, uint32 slot)
+{
+	return (Entry *) arena_deref(partition_chunks(partition)[slot / CHUNK_ENTRIES]) +
+		   slot % CHUNK_ENTRIES;
+}
+
+/* An entry is at its hash's home slot or after it, with no unused slot between. */
+static inline uint32
+partition_home(const Partition *partition, uint32 hash)
+{
+	return (uint32) ((uint64) ((hash << PARTITION_BITS) * partition->multiplier) *
+						 partition_slots(partition) >>
+					 32);
+}
+
+static inline uint32
+partition_next(const Partition *partition, uint32 slot)
+{
+	return slot + 1 == partition_slots(partition) ? 0 : slot + 1;
+}
+
+static inline void
+partition_lower_hint(SweepHint *hint, TimestampTz updated_at, Tick touched)
+{
+	if (updated_at < hint->updated_at)
+		hint->updated_at = updated_at;
+	if (touched < hint->touched)
+		hint->touched = touched;
+}
+
+/* Covers an entry with its chunk's and its partition's hints, unless it is held. */
+static inline void
+partition_note(Partition *partition, uint32 slot, Entry *entry)
+{
+	entry->hinted = !TransactionIdIsValid(entry->holder);
+	if (!entry->hinted)
+		return;
+	partition_lower_hint(&partition->hints[slot / CHUNK_ENTRIES], entry->updated_at,
+						 entry->touched);
+	partition_lower_hint(&partition->hint, entry->updated_at, entry->touched);
+}
+
+#endif /* STREAM_STATE_PARTITION_H */

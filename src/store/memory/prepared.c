@@ -1,0 +1,163 @@
+/*
+ * prepared.c
+ *		Publishing a transaction's writes, at once or after PREPARE TRANSACTION.
+ *
+ * No callback runs at COMMIT PREPARED.  So a transaction that prepares leaves its keys held and
+ * hangs its new states on the table, and whoever next finds it finished settles them: a waiter, a
+ * reader or the worker.  After a restart, the load makes the list again from the changelog.
+ */
+#include "postgres.h"
+
+#include "miscadmin.h"
+#include "storage/procarray.h"
+#include "utils/timestamp.h"
+
+#include "store/memory/prepared.h"
+#include "store/memory/visibility.h"
+
+/* What to pass to keytable_release.  Only event time cares how long a key has been idle. */
+Tick
+prepared_release_tick(const KeyTable *table)
+{
+	return table->event_clock ? keytable_tick(GetCurrentTimestamp()) : 0;
+}
+
+/* Called after a commit, before its keys are released.  Cannot fail. */
+void
+prepared_publish_outcome(KeyTable *table, const Outcome *outcome)
+{
+	pg_atomic_fetch_add_u64(&table->changelog_bytes, (int64) outcome->changelog_bytes);
+	if (outcome->parks)
+		pg_atomic_fetch_add_u64(&table->parked, 1);
+	if (outcome->removes)
+		visibility_note_remover(table, outcome->xid, outcome->removal_ticket);
+	if (table->event_clock)
+	{
+		LWLockAcquire(&table->lock, LW_EXCLUSIVE);
+		table->latest_event = Max(table->latest_event, outcome->latest_event);
+		LWLockRelease(&table->lock);
+	}
+}
+
+static Size
+prepared_size(uint32 nkeys)
+{
+	return offsetof(Prepared, keys) + nkeys * sizeof(PreparedKey);
+}
+
+/* Returns a zeroed list, or NULL if the arena is full. */
+Prepared *
+prepared_alloc(uint32 nkeys)
+{
+	Prepared *prepared = arena_alloc(prepared_size(nkeys));
+
+	if (prepared == NULL)
+		return NULL;
+	memset(prepared, 0, prepared_size(nkeys));
+	prepared->nkeys = nkeys;
+	return prepared;
+}
+
+/* Frees the list, but not the states in it. */
+void
+prepared_free(Prepared *prepared)
+{
+	arena_free(prepared, prepared_size(prepared->nkeys));
+}
+
+/* From here on, the keys and states belong to the table. */
+void
+prepared_hand_over(KeyTable *table, Prepared *prepared)
+{
+	LWLockAcquire(&table->lock, LW_EXCLUSIVE);
+	dlist_push_tail(&table->prepared, &prepared->node);
+	LWLockRelease(&table->lock);
+}
+
+static void
+finish(KeyTable *table, Prepared *prepared, bool committed)
+{
+	Tick now = prepared_release_tick(table);
+
+	if (committed)
+		prepared_publish_outcome(table, &prepared->outcome);
+	for (uint32 i = 0; i < prepared->nkeys && prepared->keys[i].held; i++)
+	{
+		PreparedKey *key = &prepared->keys[i];
+
+		if (key->written && !committed)
+			keytable_free_state(table, &key->state);
+		keytable_release(table, &key->key, key->written && committed ? &key->state : NULL,
+						 (TransactionId) prepared->outcome.xid, now);
+	}
+	prepared_free(prepared);
+}
+
+/* The caller holds the table's lock. */
+static Prepared *
+find_finished(KeyTable *table)
+{
+	dlist_iter iter;
+
+	dlist_foreach(iter, &table->prepared)
+	{
+		Prepared *prepared = dlist_container(Prepared, node, iter.cur);
+
+		if (!TransactionIdIsInProgress((TransactionId) prepared->outcome.xid))
+			return prepared;
+	}
+	return NULL;
+}
+
+/* Is there anything for prepared_settle to do? */
+bool
+prepared_any_finished(KeyTable *table)
+{
+	bool any;
+
+	LWLockAcquire(&table->lock, LW_SHARED);
+	any = find_finished(table) != NULL;
+	LWLockRelease(&table->lock);
+	return any;
+}
+
+/* Takes one finished transaction off the list.  An error leaves the list as it was. */
+static Prepared *
+take_finished(KeyTable *table, bool *committed)
+{
+	Prepared *finished;
+
+	LWLockAcquire(&table->lock, LW_EXCLUSIVE);
+	if ((finished = find_finished(table)) != NULL)
+	{
+		*committed = TransactionIdDidCommit((TransactionId) finished->outcome.xid);
+		dlist_delete(&finished->node);
+	}
+	LWLockRelease(&table->lock);
+	return finished;
+}
+
+/* Releases the keys of every prepared transaction that has committed or rolled back, if any. */
+bool
+prepared_settle(KeyTable *table)
+{
+	Prepared *prepared;
+	bool committed;
+	bool any = false;
+
+	while ((prepared = take_finished(table, &committed)) != NULL)
+	{
+		finish(table, prepared, committed);
+		any = true;
+	}
+	return any;
+}
+
+/* Empties the list of a table that is about to be destroyed. */
+void
+prepared_discard(KeyTable *table)
+{
+	while (!dlist_is_empty(&table->prepared))
+		finish(table, dlist_container(Prepared, node, dlist_pop_head_node(&table->prepared)),
+			   false);
+}

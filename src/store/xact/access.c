@@ -1,0 +1,282 @@
+/*
+ * access.c
+ *		Reading and writing one key under its lock.
+ *
+ * An expired state stays in place until something overwrites or removes it, and whoever does that
+ * hands it to expired_to.  The key's lock makes that happen once.
+ */
+#include "postgres.h"
+
+#include "access/xact.h"
+#include "lib/stringinfo.h"
+#include "miscadmin.h"
+#include "utils/acl.h"
+#include "utils/builtins.h"
+#include "utils/lsyscache.h"
+#include "utils/timestamp.h"
+
+#include "common/clock.h"
+#include "store/xact/access.h"
+#include "store/xact/deliver.h"
+#include "store/xact/keylock.h"
+#include "store/xact/xact.h"
+
+static void
+require_privilege(const Store *store, AclMode mode, int first_column)
+{
+	if (pg_class_aclcheck(store->relid, GetUserId(), mode) == ACLCHECK_OK)
+		return;
+	for (int column = first_column; column <= store->priv->desc->natts; column++)
+	{
+		if (pg_attribute_aclcheck(store->relid, column, GetUserId(), mode) != ACLCHECK_OK)
+			ereport(ERROR, (errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),
+							errmsg("permission denied for store %s", store->name),
+							errhint("A live call needs SELECT and UPDATE on the store.")));
+	}
+}
+
+Store *
+store_open(Oid relid)
+{
+	Store *store = definition_cached(relid);
+
+	if (likely(store != NULL && store->priv->epoch == xact_epoch &&
+			   store->priv->checked_user == GetUserId() && !XactReadOnly))
+		return store;
+
+	store_require_preload();
+	store = store_describe(relid);
+	require_privilege(store, ACL_SELECT, 1);
+	require_privilege(store, ACL_UPDATE, store->key_desc->natts + 1);
+	xact_begin_writing(store);
+	store->priv->checked_user = GetUserId();
+	return store;
+}
+
+/* Locks the key and fills the slot's private fields. */
+static inline bool
+lock_slot(Writer *writer, Store *store, const PackedKey *key, LockWaitPolicy policy,
+		  StoreSlot *slot)
+{
+	if (!keylock_acquire(writer, key, policy, &slot->held))
+		return false;
+	slot->store = store;
+	slot->writer = writer;
+	slot->command = InvalidCommandId;
+	slot->writes = writer->held[slot->held].writes;
+	return true;
+}
+
+static inline void
+pack_key(const Writer *writer, const Store *store, const Datum *values, const bool *isnull,
+		 PackedKey *key)
+{
+	packed_check_key(&store->priv->packing, values, isnull);
+	packed_make_key(&store->priv->packing, values, isnull, key);
+	keytable_prefetch(writer->table, key->hash);
+}
+
+/* Fills in the slot's times, and whether its state is alive at "now". */
+static inline void
+date_slot(StoreSlot *slot, const PackedState *state, TimestampTz now, int64 ttl)
+{
+	slot->updated_at = state->updated_at == STORE_TIMER_UNSET ? now : state->updated_at;
+	slot->expired = state->exists && clock_expired(slot->updated_at, ttl, now);
+	slot->exists = state->exists && !slot->expired;
+	slot->now = slot->exists ? clock_effective_time(slot->updated_at, now) : now;
+}
+
+/*
+ * Without an event, only the server's clock can expire a state.  Reading it is a tenth of the cost
+ * of a deletion, so that is done only for a ttl, or if the caller "needs_now".
+ */
+static void
+date_slot_without_event(StoreSlot *slot, bool needs_now)
+{
+	PackedRow row = writer_row(slot->writer, slot->held);
+	int64 ttl = slot->store->event_clock ? SPAN_FOREVER : slot->store->ttl;
+
+	date_slot(slot, &row.state, needs_now || ttl != SPAN_FOREVER ? GetCurrentTimestamp() : 0, ttl);
+}
+
+static inline void
+copy_state(StoreSlot *slot, PackedState state)
+{
+	const Packing *packing = &slot->store->priv->packing;
+
+	if (!slot->exists)
+		return;
+	if (!packing->state_by_value)
+		state.datum = packed_copy_image(state.datum);
+	packed_read_state(packing, &state, slot->values, slot->isnull);
+}
+
+/* As store_lock_key, but leaves the slot's values alone.  Returns false if it skipped the key. */
+bool
+access_lock(Store *store, const PackedKey *key, LockWaitPolicy policy, bool needs_now,
+			StoreSlot *slot)
+{
+	Writer *writer = xact_writer(store);
+
+	keytable_prefetch(writer->table, key->hash);
+	if (!lock_slot(writer, store, key, policy, slot))
+		return false;
+	date_slot_without_event(slot, needs_now);
+	return true;
+}
+
+/* A copy of the slot's key and latest state. */
+PackedRow
+access_row(const StoreSlot *slot)
+{
+	PackedRow row = writer_row(slot->writer, slot->held);
+
+	packed_detach_row(&slot->store->priv->packing, &row);
+	return row;
+}
+
+void
+store_lock_key(Store *store, const Datum *key, const bool *key_isnull, StoreSlot *slot)
+{
+	Writer *writer = xact_writer(store);
+	PackedKey packed;
+
+	pack_key(writer, store, key, key_isnull, &packed);
+	lock_slot(writer, store, &packed, LockWaitBlock, slot);
+	date_slot_without_event(slot, true);
+	copy_state(slot, writer_row(slot->writer, slot->held).state);
+}
+
+bool
+access_is_too_far_ahead(const Store *store, TimestampTz time)
+{
+	/* Most times are in the past, which spares reading the clock. */
+	return clock_elapsed(GetCurrentStatementStartTimestamp(), time) > store->max_ahead &&
+		   clock_elapsed(GetCurrentTimestamp(), time) > store->max_ahead;
+}
+
+static void
+report_late(const StoreSlot *slot, const Datum *key, const bool *key_isnull, TimestampTz event_time)
+{
+	char *time = pstrdup(timestamptz_to_str(event_time));
+
+	ereport(ERROR,
+			(errcode(ERRCODE_DATA_EXCEPTION),
+			 errmsg("late event for store \"%s\"", slot->store->name),
+			 errdetail("Key %s was last updated at %s, and the event is at %s.",
+					   store_key_text(slot->store, key, key_isnull),
+					   timestamptz_to_str(slot->updated_at), time),
+			 errhint("Send each key's events in order, or set late to 'apply' or 'skip' with "
+					 "stream_state.alter_store.")));
+}
+
+StoreVerdict
+store_begin_event(Store *store, const Datum *key, const bool *key_isnull, TimestampTz event_time,
+				  StoreSlot *slot)
+{
+	Writer *writer = xact_writer(store);
+	uint64 waits = writer->counts[COUNTER_WAITS];
+	TimestampTz now;
+	PackedKey packed;
+	PackedState state;
+
+	writer->counts[COUNTER_EVENTS]++;
+	if (store->event_clock && access_is_too_far_ahead(store, event_time))
+		return STORE_EVENT_AHEAD;
+
+	/* The clock is read while the entry is being fetched, and again after any wait. */
+	pack_key(writer, store, key, key_isnull, &packed);
+	now = store->event_clock ? event_time : GetCurrentTimestamp();
+	lock_slot(writer, store, &packed, LockWaitBlock, slot);
+	if (!store->event_clock && unlikely(writer->counts[COUNTER_WAITS] != waits))
+		now = GetCurrentTimestamp();
+	state = writer_row(writer, slot->held).state;
+	date_slot(slot, &state, now, store->ttl);
+
+	if (store->event_clock && slot->now > event_time)
+	{
+		writer->counts[COUNTER_LATE]++;
+		if (store->late == STORE_LATE_SKIP)
+			return STORE_EVENT_LATE;
+		if (store->late == STORE_LATE_ERROR)
+			report_late(slot, key, key_isnull, event_time);
+	}
+	writer->outcome.latest_event = Max(writer->outcome.latest_event, slot->now);
+	copy_state(slot, state);
+	return STORE_EVENT_APPLIES;
+}
+
+static inline void
+write_slot(StoreSlot *slot, PackedState state)
+{
+	Writer *writer = slot->writer;
+	bool delivers = slot->expired && OidIsValid(slot->store->expired_to);
+	PackedRow old;
+
+	if (unlikely(!writer_is_current(writer) || writer->held[slot->held].writes != slot->writes))
+		ereport(ERROR,
+				(errcode(ERRCODE_TRIGGERED_DATA_CHANGE_VIOLATION),
+				 errmsg("a key of store \"%s\" was changed while its new state was being "
+						"computed",
+						slot->store->name),
+				 errdetail("One of the two changes would be lost."),
+				 errhint("Make the inner call first, and pass its result to the outer one.")));
+
+	if (delivers)
+		old = access_row(slot);
+	writer_write(writer, slot->held, state, slot->command);
+	slot->writes++;
+	writer->counts[COUNTER_EXPIRED] += slot->expired;
+	slot->expired = false;
+	if (delivers)
+		deliver_expired(slot->store, &old, 1);
+}
+
+void
+store_put(StoreSlot *slot, const Datum *values, const bool *isnull, TimestampTz updated_at)
+{
+	const Packing *packing = &slot->store->priv->packing;
+	Outcome *outcome = &slot->writer->outcome;
+	PackedState state;
+
+	packed_check_state(packing, values, isnull);
+	packed_make_state(packing, values, isnull, updated_at, &state);
+	write_slot(slot, state);
+	if (updated_at != STORE_TIMER_UNSET)
+		outcome->latest_event = Max(outcome->latest_event, updated_at);
+}
+
+void
+store_remove(StoreSlot *slot)
+{
+	write_slot(slot, (PackedState){0});
+}
+
+void
+store_count_skipped(Store *store)
+{
+	xact_writer(store)->counts[COUNTER_SKIPPED]++;
+}
+
+char *
+store_key_text(const Store *store, const Datum *key, const bool *key_isnull)
+{
+	StringInfoData names;
+	StringInfoData values;
+
+	initStringInfo(&names);
+	initStringInfo(&values);
+	for (int i = 0; i < store->key_desc->natts; i++)
+	{
+		Form_pg_attribute column = TupleDescAttr(store->key_desc, i);
+		const char *separator = i == 0 ? "" : ", ";
+		Oid output;
+		bool varlena;
+
+		getTypeOutputInfo(column->atttypid, &output, &varlena);
+		appendStringInfo(&names, "%s%s", separator, quote_identifier(NameStr(column->attname)));
+		appendStringInfo(&values, "%s%s", separator,
+						 key_isnull[i] ? "null" : OidOutputFunctionCall(output, key[i]));
+	}
+	return names.len == 0 ? pstrdup("()") : psprintf("(%s)=(%s)", names.data, values.data);
+}

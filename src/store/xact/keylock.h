@@ -1,0 +1,17 @@
+/*
+ * keylock.h
+ *		Locking a key as UPDATE locks a row.
+ */
+#ifndef STREAM_STATE_KEYLOCK_H
+#define STREAM_STATE_KEYLOCK_H
+
+#include "nodes/lockoptions.h"
+
+#include "store/xact/writer.h"
+
+extern bool keylock_acquire(Writer *writer, const PackedKey *key, LockWaitPolicy policy,
+							uint32 *index);
+extern void keylock_await(KeyTable *table, TransactionId holder);
+extern void keylock_report_conflict(const Store *store);
+
+#endif /* STREAM_STATE_KEYLOCK_H */

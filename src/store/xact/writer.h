@@ -1,0 +1,108 @@
+/*
+ * writer.h
+ *		The keys that this transaction holds in one store, and its versions of their states.
+ */
+#ifndef STREAM_STATE_WRITER_H
+#define STREAM_STATE_WRITER_H
+
+#include "store/definition.h"
+#include "store/memory/prepared.h"
+#include "store/memory/visibility.h"
+
+/* A state that this transaction has written.  Its image is already in the arena. */
+typedef struct Version
+{
+	PackedState state;
+	CommandId command;
+	int level : 31;		  /* of transaction nesting; 0 if there is no version */
+	bool by_function : 1; /* rather than by INSERT, UPDATE or DELETE on the store */
+	struct Version *older;
+} Version;
+
+typedef struct HeldKey
+{
+	PackedRow committed; /* its images are in the arena */
+	Version newest;
+	TransactionId writer; /* of the committed state */
+	uint32 writes;		  /* counts ours, so that a caller can notice a nested one */
+} HeldKey;
+
+/* Where a writer stood when it was first used at some level of nesting. */
+typedef struct Mark
+{
+	int level;
+	uint32 nheld;
+	uint32 njournal;
+	Outcome outcome;
+	struct Mark *outer;
+} Mark;
+
+typedef struct Writer
+{
+	Store *store;
+	Registered *registered;
+	KeyTable *table;
+
+	HeldKey *held; /* in the order of locking; may move, so refer to them by index */
+	uint32 nheld;
+	uint32 held_room;
+	uint32 *journal; /* the keys with a version at each level above the first, level by level */
+	uint32 njournal;
+	uint32 journal_room;
+	Mark *mark;
+
+	Outcome outcome;
+	Prepared *prepared; /* between the two callbacks of PREPARE TRANSACTION */
+	uint64 counts[NUM_COUNTERS];
+
+	struct Fold *fold; /* for keylock.c, where the transaction has one snapshot */
+} Writer;
+
+extern Writer *writer_create(Store *store, KeyTable *table);
+extern void writer_reserve(Writer *writer, uint32 nkeys);
+extern void writer_write(Writer *writer, uint32 index, PackedState state, CommandId command);
+extern const PackedState *writer_version_seen(const HeldKey *held, CommandId command);
+extern void writer_pin_versions(CommandId command, MemoryContext context);
+
+extern void writer_commit_level(Writer *writer, int level);
+extern bool writer_abort_level(Writer *writer, int level);
+extern void writer_forget_history(Writer *writer, HeldKey *held);
+extern void writer_report_counts(Writer *writer);
+
+/* Records a key that was just claimed, in room that writer_reserve made.  Cannot fail. */
+static inline void
+writer_hold(Writer *writer, const Glimpse *claimed)
+{
+	writer->held[writer->nheld++] = (HeldKey){.committed = claimed->row, .writer = claimed->writer};
+}
+
+/* Is this writer the holder of a key that is held? */
+static inline bool
+writer_holds(const Writer *writer, const Glimpse *glimpse)
+{
+	const PackedKey *key;
+
+	if (writer == NULL || glimpse->held >= writer->nheld)
+		return false;
+	key = &writer->held[glimpse->held].committed.key;
+	return key->datum == glimpse->identity && key->isnull == glimpse->row.key.isnull;
+}
+
+/* A held key with its latest state.  The images are in the arena. */
+static inline PackedRow
+writer_row(const Writer *writer, uint32 index)
+{
+	const HeldKey *held = &writer->held[index];
+
+	return (PackedRow){held->committed.key,
+					   held->newest.level != 0 ? held->newest.state : held->committed.state};
+}
+
+/* False once this transaction has truncated or dropped the store that the writer was for. */
+static inline bool
+writer_is_current(const Writer *writer)
+{
+	return writer->table == writer->registered->table;
+}
+
+#endif /* STREAM_STATE_WRITER_H */

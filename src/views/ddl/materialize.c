@@ -1,0 +1,237 @@
+/*
+ * materialize.c
+ *		Creating and refreshing a target.
+ *
+ * A target comes with a store for the state of its keys and, if it is deferred, a log of changes.
+ * Both are in its schema, named after it, and private to its owner.
+ */
+#include "postgres.h"
+
+#include "access/table.h"
+#include "access/xact.h"
+#include "catalog/namespace.h"
+#include "commands/defrem.h"
+#include "commands/tablecmds.h"
+#include "miscadmin.h"
+#include "nodes/makefuncs.h"
+#include "storage/lmgr.h"
+#include "tcop/utility.h"
+#include "utils/acl.h"
+#include "utils/builtins.h"
+#include "utils/lsyscache.h"
+
+#include "common/catalog.h"
+#include "store/store.h"
+#include "views/ddl/commands.h"
+#include "views/ddl/materialize.h"
+#include "views/ddl/protect.h"
+#include "views/ddl/repair.h"
+#include "views/plan/analyze.h"
+#include "views/plan/keys.h"
+#include "views/plan/pipeline.h"
+#include "views/plan/rights.h"
+#include "views/upkeep/capture.h"
+#include "views/upkeep/stats.h"
+#include "views/upkeep/target.h"
+#include "views/upkeep/triggers.h"
+#include "views/views.h"
+
+void
+views_init(void)
+{
+	if (!process_shared_preload_libraries_in_progress)
+		return;
+	target_init();
+	protect_init();
+	commands_init();
+	store_register_chore(STORE_CHORE_SLOW, repair_chore);
+}
+
+static void
+check_call(FunctionCallInfo fcinfo, const char *function)
+{
+	store_require_preload();
+	PreventCommandIfReadOnly(psprintf("%s()", function));
+	for (int i = 0; i < PG_NARGS(); i++)
+	{
+		if (PG_ARGISNULL(i))
+			ereport(ERROR, (errcode(ERRCODE_NULL_VALUE_NOT_ALLOWED),
+							errmsg("arguments of %s must not be null", function)));
+	}
+}
+
+static void
+check_view(Oid view)
+{
+	if (get_rel_relkind(view) == '\0')
+		ereport(ERROR, (errcode(ERRCODE_UNDEFINED_TABLE),
+						errmsg("relation with OID %u does not exist", view)));
+	if (get_rel_relkind(view) != RELKIND_VIEW)
+		ereport(ERROR, (errcode(ERRCODE_WRONG_OBJECT_TYPE),
+						errmsg("\"%s\" is not a view", get_rel_name(view)),
+						errhint("Write the query as a plain view, with CREATE VIEW.")));
+	if (pg_class_aclcheck(view, GetUserId(), ACL_SELECT) != ACLCHECK_OK)
+		aclcheck_error(ACLCHECK_NO_PRIV, OBJECT_VIEW, get_rel_name(view));
+	if (get_rel_persistence(view) == RELPERSISTENCE_TEMP)
+		analyze_refuse(view, "It is temporary, or reads a temporary table.",
+					   "Use a permanent view of logged tables.");
+}
+
+/*
+ * Checks that the current user may keep a target of the view, stops writes to the sources until the
+ * transaction ends, and returns their leaves.
+ */
+List *
+materialize_lock_sources(const Analysis *analysis)
+{
+	List *leaves;
+	ListCell *cell;
+
+	rights_require(analysis, GetUserId());
+	leaves = target_lock_leaves(analysis, ShareRowExclusiveLock);
+	foreach(cell, leaves)
+	{
+		Relation leaf;
+
+		analyze_check_leaf(analysis->view, lfirst_oid(cell));
+		leaf = table_open(lfirst_oid(cell), NoLock);
+		CheckTableNotInUse(leaf, "materialize a view of");
+		table_close(leaf, NoLock);
+	}
+	keys_require_source_indexes(analysis, InvalidOid);
+	return leaves;
+}
+
+static RangeVar *
+name_beside(const RangeVar *target, const char *label)
+{
+	Oid schema = get_namespace_oid(target->schemaname, false);
+
+	return makeRangeVar(target->schemaname,
+						ChooseRelationName(target->relname, NULL, label, schema, false), -1);
+}
+
+/* Rows have no key that logical replication could name them by, so the identity is all of them. */
+static Oid
+create_table(const RangeVar *name, List *columns, const char *constraints)
+{
+	const char *table = quote_qualified_identifier(name->schemaname, name->relname);
+	StringInfoData list;
+	ListCell *cell;
+
+	initStringInfo(&list);
+	foreach(cell, columns)
+	{
+		const ColumnSpec *column = lfirst(cell);
+
+		appendStringInfo(&list, "%s%s %s", list.len > 0 ? ", " : "", quote_identifier(column->name),
+						 catalog_type_sql(column->type, column->typmod, column->collation));
+	}
+	catalog_execute("CREATE TABLE %s (%s%s)", table, list.data, constraints);
+	catalog_execute("ALTER TABLE %s REPLICA IDENTITY FULL", table);
+	return RangeVarGetRelid(name, NoLock, false);
+}
+
+/* The store and the log can show more than the view does. */
+static char *
+link_to_private(const char *link, Oid relid)
+{
+	catalog_revoke_default_grants(relid);
+	triggers_guard(relid, NIL);
+	return psprintf(", %s", catalog_link_sql(link, relid));
+}
+
+static Oid
+create_log(const Analysis *analysis, const Pipeline *pipeline, const RangeVar *target)
+{
+	List *columns = target_log_columns(pipeline);
+
+	if (!pipeline_can_store(columns))
+		analyze_refuse(analysis->view,
+					   "It passes an anonymous record to its windows, which the log of a deferred "
+					   "target cannot hold.",
+					   "Name the record's columns, or cast it to a composite type.");
+	return create_table(name_beside(target, "changes"), columns, "");
+}
+
+static Oid
+create_target(const Analysis *analysis, const RangeVar *name, bool deferred)
+{
+	const Pipeline *pipeline = pipeline_build(analysis);
+	StoreSpec store = {.name = name_beside(name, "state"),
+					   .kind = VIEW_STORE_KIND,
+					   .key_columns = pipeline->key_columns,
+					   .state_columns = pipeline->state_columns,
+					   .durable = true};
+	char *links = psprintf(", %s%s", catalog_link_sql(LINK_VIEW, analysis->view),
+						   link_to_private(LINK_STORE, store_create(&store)));
+	Oid target;
+
+	if (deferred)
+		links = psprintf("%s%s", links,
+						 link_to_private(LINK_LOG, create_log(analysis, pipeline, name)));
+	target = create_table(name, analyze_output_columns(analysis), links);
+	triggers_guard(target, target_current_settings());
+	return target;
+}
+
+static void
+index_target(const Analysis *analysis, Oid target)
+{
+	StringInfoData columns;
+	ListCell *cell;
+
+	initStringInfo(&columns);
+	foreach(cell, analysis->output_key)
+		appendStringInfo(
+			&columns, "%s%s", columns.len > 0 ? ", " : "",
+			quote_identifier(get_attname(target, (AttrNumber) lfirst_int(cell), false)));
+	if (columns.len > 0)
+		catalog_execute("CREATE INDEX ON %s (%s)", catalog_relation_sql(target), columns.data);
+}
+
+PG_FUNCTION_INFO_V1(views_materialize);
+
+Datum
+views_materialize(PG_FUNCTION_ARGS)
+{
+	Analysis *analysis;
+	RangeVar *name;
+	List *leaves;
+	ListCell *cell;
+	Oid target;
+
+	check_call(fcinfo, "materialize");
+	check_view(PG_GETARG_OID(0));
+	name = catalog_parse_name(text_to_cstring(PG_GETARG_TEXT_PP(1)));
+	if (isAnyTempNamespace(get_namespace_oid(name->schemaname, false)))
+		ereport(ERROR,
+				(errcode(ERRCODE_FEATURE_NOT_SUPPORTED), errmsg("a target cannot be temporary"),
+				 errhint("Create it in another schema.")));
+
+	analysis = analyze_view(PG_GETARG_OID(0));
+	leaves = materialize_lock_sources(analysis);
+	target = create_target(analysis, name, PG_GETARG_BOOL(2));
+	foreach(cell, leaves)
+		triggers_watch_leaf(lfirst_oid(cell), target);
+	capture_refresh(target, true);
+	index_target(analysis, target);
+	view_stats_forget(target);
+	PG_RETURN_OID(target);
+}
+
+PG_FUNCTION_INFO_V1(views_refresh);
+
+Datum
+views_refresh(PG_FUNCTION_ARGS)
+{
+	Oid target = PG_GETARG_OID(0);
+
+	check_call(fcinfo, "refresh");
+	catalog_require_owner(target);
+	if (repair_target(target, false))
+		PG_RETURN_VOID();
+	if (PG_GETARG_BOOL(1) || OidIsValid(target_open(target)->links.log))
+		capture_refresh(target, PG_GETARG_BOOL(1));
+	PG_RETURN_VOID();
+}

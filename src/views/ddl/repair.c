@@ -1,0 +1,279 @@
+/*
+ * repair.c
+ *		Making a target right after a restore.
+ *
+ * A restore can leave out any table's rows, or any schema, and a target's triggers belong to its
+ * sources.  So a restored target may differ from its view, or have nothing that feeds it.  Like a
+ * materialized view, it is therefore computed again: by the worker once the restore has ended, or
+ * by refresh.  Only the rows that differ are written.
+ *
+ * A missing trigger says that this is owed, and so does a mark on one of the target's triggers.
+ * The mark is a row of pg_description, so it needs no lock that a restore could be waiting for.
+ */
+#include "postgres.h"
+
+#include "catalog/pg_trigger.h"
+#include "commands/comment.h"
+#include "executor/spi.h"
+#include "storage/lmgr.h"
+#include "utils/guc.h"
+#include "utils/lsyscache.h"
+#include "utils/memutils.h"
+#include "utils/timestamp.h"
+
+#include "common/catalog.h"
+#include "objects/dump.h"
+#include "store/store.h"
+#include "store/task.h"
+#include "views/ddl/materialize.h"
+#include "views/ddl/repair.h"
+#include "views/upkeep/capture.h"
+#include "views/upkeep/locks.h"
+#include "views/upkeep/target.h"
+#include "views/upkeep/triggers.h"
+#include "views/upkeep/users.h"
+
+#define MARK "restored: its target has yet to be computed again"
+#define MARK_SUBID 1 /* COMMENT and pg_dump see only 0 */
+
+/* A script that only paused would go on to create triggers that a repair had made, and fail. */
+#define QUIET_SECONDS 60
+
+#define FIRST_LOCK_WAIT "10s"
+#define POLL_MS 1000   /* while a restore is in progress */
+#define RETRY_MS 30000 /* after an error */
+
+static bool
+is_marked(Oid trigger)
+{
+	const char *comment = GetComment(trigger, TriggerRelationId, MARK_SUBID);
+
+	return comment != NULL && strcmp(comment, MARK) == 0;
+}
+
+static bool
+is_new(const Trigger *trigger, const TriggerDesc *before)
+{
+	for (int i = 0; trigger != NULL && before != NULL && i < before->numtriggers; i++)
+	{
+		if (before->triggers[i].tgoid == trigger->tgoid)
+			return false;
+	}
+	return trigger != NULL;
+}
+
+static void
+mark(const Trigger *trigger)
+{
+	CreateComments(trigger->tgoid, TriggerRelationId, MARK_SUBID, MARK);
+
+	/* Of any other script, nothing would tell the worker whether it has ended. */
+	if (dump_is_running())
+		store_schedule_chore(STORE_CHORE_SLOW, GetCurrentTimestamp());
+}
+
+/* Call when a trigger has gone.  If that was the guard, the next one will be marked as new. */
+void
+repair_mark_target(Oid relid)
+{
+	const Trigger *guard = triggers_find_guard(relid);
+
+	if (guard != NULL)
+		mark(guard);
+}
+
+/* Call after CREATE TRIGGER.  A leaf's TRUNCATE trigger is shared, so the others stand for it. */
+void
+repair_mark_new_triggers(Oid relid, const TriggerDesc *before)
+{
+	const TriggerDesc *triggers = catalog_copy_triggers(relid);
+	const Trigger *guard = triggers_find(triggers, TRIGGER_GUARDS, InvalidOid);
+	const Trigger *truncate = triggers_find(triggers, TRIGGER_CAPTURES_TRUNCATE, InvalidOid);
+	ListCell *cell;
+
+	if (is_new(guard, before) && users_keep_targets(list_make1_oid(relid)) != NIL)
+		mark(guard);
+	foreach(cell, triggers_targets(triggers))
+	{
+		const Trigger *rows = triggers_find(triggers, TRIGGER_CAPTURES_ROWS, lfirst_oid(cell));
+
+		if (rows != NULL && (is_new(rows, before) || is_new(truncate, before)))
+			mark(rows);
+	}
+}
+
+/* Returns whether every leaf has its triggers, and adds the target's marked ones to a list. */
+static bool
+inspect(const Target *target, List **marked)
+{
+	const Trigger *guard = triggers_find_guard(target->relid);
+	bool complete = true;
+	ListCell *cell;
+
+	if (guard != NULL && is_marked(guard->tgoid))
+		*marked = lappend_oid(*marked, guard->tgoid);
+	foreach(cell, target_lock_leaves(target->analysis, AccessShareLock))
+	{
+		const TriggerDesc *triggers = catalog_copy_triggers(lfirst_oid(cell));
+		const Trigger *rows = triggers_find(triggers, TRIGGER_CAPTURES_ROWS, target->relid);
+
+		if (rows != NULL && is_marked(rows->tgoid))
+			*marked = lappend_oid(*marked, rows->tgoid);
+		if (rows == NULL || triggers_find(triggers, TRIGGER_CAPTURES_TRUNCATE, InvalidOid) == NULL)
+			complete = false;
+	}
+	return complete;
+}
+
+bool
+repair_lacks_triggers(const Target *target)
+{
+	List *marked = NIL;
+
+	return !inspect(target, &marked);
+}
+
+static void
+add_missing_triggers(const Target *target)
+{
+	ListCell *cell;
+	RunAs saved;
+
+	target_become_owner(target, &saved);
+	foreach(cell, materialize_lock_sources(target->analysis))
+		triggers_watch_leaf(lfirst_oid(cell), target->relid);
+	run_as_end(&saved);
+}
+
+/*
+ * The worker soon gives up on a lock, so that it is the one to give way in a deadlock.  But no
+ * writer waits for it before it has its first, and on a busy table that takes longer.
+ */
+static void
+await_writers(const Target *target, bool complete)
+{
+	char *usual = pstrdup(GetConfigOption("lock_timeout", false, false));
+
+	task_set_local("lock_timeout", FIRST_LOCK_WAIT);
+	if (complete)
+		locks_exclude_upkeep(target);
+	else
+		LockRelationOid(((Source *) linitial(target->analysis->sources))->relid,
+						ShareRowExclusiveLock);
+	task_set_local("lock_timeout", usual);
+	task_set_local("deadlock_timeout", "10ms");
+}
+
+/* Repairs a target if that is owed, and says whether it was. */
+bool
+repair_target(Oid relid, bool in_worker)
+{
+	Target *target = target_open(relid);
+	List *marked = NIL;
+	bool complete = inspect(target, &marked);
+	ListCell *cell;
+
+	if (complete && marked == NIL)
+		return false;
+	target_require_rights(target);
+	if (in_worker)
+		await_writers(target, complete);
+	if (!complete)
+		add_missing_triggers(target);
+
+	/* The lock keeps two repairs from deleting one mark. */
+	locks_exclude_upkeep(target);
+	foreach(cell, marked)
+		DeleteComments(lfirst_oid(cell), TriggerRelationId, MARK_SUBID);
+	capture_refresh(relid, true);
+	return true;
+}
+
+static void
+repair_context(void *relid)
+{
+	errcontext("while bringing target %u of an incremental view up to date", *(Oid *) relid);
+}
+
+/* In a transaction of its own.  Returns when to try again, or DT_NOEND. */
+static TimestampTz
+visit_target(Oid relid)
+{
+	TimestampTz again = DT_NOEND;
+
+	task_begin_transaction();
+	if (store_restore_in_progress(QUIET_SECONDS))
+		again = task_from_now(POLL_MS);
+	else if (users_keep_targets(list_make1_oid(relid)) != NIL && repair_target(relid, true))
+		ereport(LOG, (errmsg("computed \"%s\" again after a restore", get_rel_name(relid)),
+					  errhidecontext(true)));
+	task_commit_transaction();
+	return again;
+}
+
+/* The same, but an error is logged, and costs the other targets nothing. */
+static TimestampTz
+try_target(Oid relid)
+{
+	ErrorContextCallback callback = {error_context_stack, repair_context, &relid};
+	volatile TimestampTz again;
+
+	error_context_stack = &callback;
+	PG_TRY();
+	{
+		again = visit_target(relid);
+	}
+	PG_CATCH();
+	{
+		again = task_from_now(RETRY_MS);
+		task_recover_from_error();
+	}
+	PG_END_TRY();
+	error_context_stack = callback.previous;
+	return again;
+}
+
+/* The tables that have a link to a view, oldest first, in TopMemoryContext. */
+static List *
+list_targets(void)
+{
+	List *targets = NIL;
+	bool isnull;
+
+	SPI_connect();
+	SPI_execute("SELECT conrelid FROM pg_constraint WHERE conname = '" LINK_VIEW "' ORDER BY 1",
+				true, 0);
+	MemoryContextSwitchTo(TopMemoryContext);
+	for (uint64 i = 0; i < SPI_processed; i++)
+	{
+		Datum relid = SPI_getbinval(SPI_tuptable->vals[i], SPI_tuptable->tupdesc, 1, &isnull);
+
+		targets = lappend_oid(targets, DatumGetObjectId(relid));
+	}
+	SPI_finish();
+	return targets;
+}
+
+TimestampTz
+repair_chore(void)
+{
+	TimestampTz next;
+	List *targets;
+	ListCell *cell;
+
+	task_begin_transaction();
+	next = store_has_prepared_transactions() ? task_from_now(RETRY_MS) : DT_NOEND;
+	targets = list_targets();
+	task_commit_transaction();
+
+	foreach(cell, targets)
+	{
+		TimestampTz again = try_target(lfirst_oid(cell));
+
+		/* The rest would find the same restore in progress. */
+		if (again <= task_from_now(POLL_MS))
+			return again;
+		next = Min(next, again);
+	}
+	return next;
+}

@@ -1,0 +1,46 @@
+/*
+ * analyze.h
+ *		Whether a view can be kept up to date, and by what key.
+ */
+#ifndef STREAM_STATE_VIEWS_ANALYZE_H
+#define STREAM_STATE_VIEWS_ANALYZE_H
+
+#include "access/tupdesc.h"
+#include "nodes/parsenodes.h"
+
+/* A table that the view reads. */
+typedef struct Source
+{
+	Oid relid;
+	TupleDesc desc;
+	List *columns; /* the numbers of those that the view reads */
+} Source;
+
+/* One way down from the view's output to a source.  UNION ALL makes several. */
+typedef struct Branch
+{
+	Source *source;
+	List *levels;  /* of Query, outermost first */
+	List *entries; /* for each level, the range table index that leads on */
+	List *key;	   /* the key's expressions, in which the source is relation 1 */
+} Branch;
+
+typedef struct Analysis
+{
+	Oid view;
+	Query *query;		 /* selects all of the view, with other views and WITH queries expanded */
+	List *sources;		 /* of Source */
+	List *branches;		 /* of Branch */
+	List *window_levels; /* of Query, innermost first; their windows list the key in one order */
+	List *key;			 /* the key's expressions in the innermost of those */
+	List *output_key;	 /* the numbers of the output columns that hold the key */
+} Analysis;
+
+extern Analysis *analyze_view(Oid view);
+extern void analyze_check_leaf(Oid view, Oid leaf);
+extern void analyze_refuse(Oid view, const char *reason, const char *remedy);
+extern List *analyze_output_columns(const Analysis *analysis);
+extern List *analyze_window_functions(const Query *level);
+extern WindowClause *analyze_window_of(const Query *level, const WindowFunc *function);
+
+#endif /* STREAM_STATE_VIEWS_ANALYZE_H */

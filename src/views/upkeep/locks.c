@@ -1,0 +1,222 @@
+/*
+ * locks.c
+ *		The locks that keep upkeep apart from rebuilds, refreshes and DDL.
+ *
+ * Writers of an immediate target hold RowExclusiveLock on it, and a rebuild ExclusiveLock.  Writers
+ * of a deferred one hold RowExclusiveLock on its log.  A refresh holds an object lock, which VACUUM
+ * and ANALYZE do not wait for or give way to.
+ *
+ * A writer locks the leaf that it writes, then the target, and for a late row the other leaves.  No
+ * order suits a command that needs a leaf and a target to itself, so it takes all of its locks
+ * beforehand, and does not wait for one while it holds another.  If writers keep it from ever
+ * finding them all free, it stops new writers instead, and lets the present ones finish.
+ */
+#include "postgres.h"
+
+#include "catalog/objectaddress.h"
+#include "catalog/partition.h"
+#include "catalog/pg_class.h"
+#include "catalog/pg_trigger.h"
+#include "miscadmin.h"
+#include "storage/lmgr.h"
+#include "utils/lsyscache.h"
+
+#include "common/catalog.h"
+#include "common/hold.h"
+#include "objects/ddl.h"
+#include "objects/dump.h"
+#include "views/upkeep/locks.h"
+#include "views/upkeep/target.h"
+#include "views/upkeep/triggers.h"
+#include "views/upkeep/users.h"
+
+#define MAX_ATTEMPTS 10
+
+typedef struct Wanted
+{
+	Oid relid;
+	LOCKMODE mode;
+} Wanted;
+
+/* Call before evaluating any of the view's expressions for a writer. */
+void
+locks_begin_write(const Target *target)
+{
+	hold_relation(OidIsValid(target->links.log) ? target->links.log : target->relid,
+				  RowExclusiveLock);
+}
+
+/* Waits for, and then keeps out, all others that read the sources in order to write the target. */
+void
+locks_exclude_upkeep(const Target *target)
+{
+	if (!OidIsValid(target->links.log))
+	{
+		hold_relation(target->relid, ExclusiveLock);
+		return;
+	}
+	locks_begin_write(target);
+	hold_object(target->relid, 0);
+}
+
+/* Waits for, and then keeps out, the writers of a deferred target, whose rows hold old results. */
+void
+locks_exclude_logging(Oid target)
+{
+	TargetLinks links;
+
+	if (target_find_links(target, &links) && OidIsValid(links.log))
+		hold_relation(links.log, ShareRowExclusiveLock);
+}
+
+/*
+ * A parallel restore of data alone writes sources, targets, logs and changelogs all at once, each
+ * of which goes on to lock the others.  Its transactions therefore call this first, and take turns.
+ */
+void
+locks_take_turn_in_dump(void)
+{
+	if (dump_is_running())
+		hold_object(InvalidOid, 0);
+}
+
+static List *
+want(List *wanted, Oid relid, LOCKMODE mode)
+{
+	Wanted *lock = palloc(sizeof(Wanted));
+
+	*lock = (Wanted){relid, mode};
+	return lappend(wanted, lock);
+}
+
+/* Adds the sources above a partition: with their writers stopped, the other locks come free. */
+static List *
+want_sources_above(List *wanted, Oid relid)
+{
+	Oid parent;
+
+	if (!get_rel_relispartition(relid))
+		return wanted;
+	parent = get_partition_parent(relid, true);
+	wanted = want_sources_above(wanted, parent);
+	if (users_linked(RelationRelationId, parent) == NIL)
+		return wanted;
+	return want(wanted, parent, ShareRowExclusiveLock);
+}
+
+/* Waits for one lock, and tries the others.  Returns one that is busy, with none held, or NULL. */
+static const Wanted *
+try_all(List *wanted, const Wanted *awaited)
+{
+	const Wanted *busy = NULL;
+	int held = 0;
+
+	LockRelationOid(awaited->relid, awaited->mode);
+	while (busy == NULL && held < list_length(wanted))
+	{
+		const Wanted *lock = list_nth(wanted, held);
+
+		if (ConditionalLockRelationOid(lock->relid, lock->mode))
+			held++;
+		else
+			busy = lock;
+	}
+	while (busy != NULL && held > 0)
+	{
+		const Wanted *lock = list_nth(wanted, --held);
+
+		UnlockRelationOid(lock->relid, lock->mode);
+	}
+	UnlockRelationOid(awaited->relid, awaited->mode);
+	return busy;
+}
+
+/* Takes locks that keep out writers but not readers, so that upkeep under way can end. */
+static void
+drain_writers(List *wanted)
+{
+	ListCell *cell;
+
+	foreach(cell, wanted)
+	{
+		const Wanted *lock = lfirst(cell);
+
+		LockRelationOid(lock->relid,
+						lock->mode == AccessExclusiveLock ? ShareRowExclusiveLock : lock->mode);
+	}
+}
+
+/* "wanted" has parents before their partitions, and targets last. */
+static void
+take_all(List *wanted)
+{
+	const Wanted *awaited = linitial(wanted);
+
+	for (int attempt = 0; awaited != NULL && attempt < MAX_ATTEMPTS; attempt++)
+	{
+		CHECK_FOR_INTERRUPTS();
+		awaited = try_all(wanted, awaited);
+	}
+	if (awaited != NULL)
+		drain_writers(wanted);
+}
+
+/*
+ * Call before a permitted command takes these tables for itself, and then the targets that they
+ * feed.  One that a parallel restore is about to fill has no triggers yet, and so feeds none.
+ */
+void
+locks_before_rebuild(List *relations)
+{
+	List *wanted = NIL;
+	List *targets = NIL;
+	ListCell *cell;
+
+	foreach(cell, relations)
+	{
+		TargetLinks links;
+		ListCell *target;
+
+		foreach(target, triggers_targets(catalog_copy_triggers(lfirst_oid(cell))))
+		{
+			if (target_find_links(lfirst_oid(target), &links) && !OidIsValid(links.log))
+				targets = list_append_unique_oid(targets, lfirst_oid(target));
+		}
+	}
+	if (targets == NIL)
+		return;
+	foreach(cell, relations)
+		wanted = want(want_sources_above(wanted, lfirst_oid(cell)), lfirst_oid(cell),
+					  AccessExclusiveLock);
+	list_sort(targets, list_oid_cmp);
+	foreach(cell, targets)
+		wanted = want(wanted, lfirst_oid(cell), ExclusiveLock);
+	take_all(wanted);
+}
+
+/* Call before DROP locks these targets.  Their triggers go too, which locks the leaves. */
+void
+locks_before_drop(List *targets)
+{
+	List *wanted = NIL;
+	ListCell *target;
+	ListCell *cell;
+
+	foreach(target, targets)
+	{
+		foreach(cell, catalog_dependents(RelationRelationId, lfirst_oid(target)))
+		{
+			const ObjectAddress *part = lfirst(cell);
+			Oid leaf = part->classId == TriggerRelationId ?
+						   ddl_relation_of_part(part->classId, part->objectId) :
+						   InvalidOid;
+
+			if (OidIsValid(leaf) && leaf != lfirst_oid(target))
+				wanted = want(want_sources_above(wanted, leaf), leaf, AccessExclusiveLock);
+		}
+	}
+	foreach(target, targets)
+		wanted = want(wanted, lfirst_oid(target), AccessExclusiveLock);
+	if (wanted != NIL)
+		take_all(wanted);
+}

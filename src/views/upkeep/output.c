@@ -1,0 +1,321 @@
+/*
+ * output.c
+ *		Writing a target, and only the rows that differ.
+ *
+ * New rows wait in a tuplestore.  Those that replace old ones also go, with the old ones, into a
+ * sort by a hash of their bytes, which needs no operator of any column's type.  An old row that
+ * meets an identical new one stays, and that new one is dropped.  All deletions come before all
+ * insertions, so that users' unique indexes hold throughout.
+ */
+#include "postgres.h"
+
+#include "catalog/pg_operator.h"
+#include "catalog/pg_type.h"
+#include "common/hashfn.h"
+#include "executor/executor.h"
+#include "miscadmin.h"
+#include "utils/array.h"
+#include "utils/datum.h"
+#include "utils/memutils.h"
+
+#include "views/plan/query.h"
+#include "views/upkeep/output.h"
+#include "views/upkeep/progress.h"
+
+/* The most rows that one statement deletes or inserts. */
+#define STATEMENT_ROWS 65536
+
+/* What follows the target's columns in the sort. */
+enum
+{
+	SORT_CTID, /* of an old row */
+	SORT_HASH,
+	SORT_ORDINAL, /* of a new row; NULL for an old one, which thus comes after its matches */
+	SORT_COLUMNS
+};
+
+struct Output
+{
+	Target *target;
+	int kilobytes;
+	Progress *progress;
+	Tuplestorestate *rows;
+	int64 nrows;
+
+	/* Once new rows replace old ones. */
+	Tuplesortstate *sort;
+	TupleTableSlot *slot;
+	bits8 *unchanged;		 /* by ordinal */
+	ArrayBuildState *doomed; /* the ctids of the next rows to delete */
+};
+
+/* New rows that are identical. */
+typedef struct Twins
+{
+	TupleTableSlot *row;
+	List *ordinals; /* of int64 */
+	int nmatched;
+} Twins;
+
+Output *
+output_begin(Target *target, int kilobytes, Progress *progress)
+{
+	Output *output = palloc0(sizeof(Output));
+
+	output->target = target;
+	output->kilobytes = kilobytes;
+	output->progress = progress;
+	output->rows = tuplestore_begin_heap(false, false, kilobytes);
+	return output;
+}
+
+/* From now on, new rows are compared with the old ones that output_add_old gives. */
+void
+output_start_replacing(Output *output)
+{
+	int natts = output->target->desc->natts;
+	TupleDesc desc = CreateTemplateTupleDesc(natts + SORT_COLUMNS);
+	AttrNumber columns[] = {natts + SORT_HASH + 1, natts + SORT_ORDINAL + 1};
+	Oid operators[] = {Int8LessOperator, Int8LessOperator};
+	Oid collations[] = {InvalidOid, InvalidOid};
+	bool nulls_first[] = {false, false};
+
+	for (int i = 1; i <= natts; i++)
+		TupleDescCopyEntry(desc, i, output->target->desc, i);
+	TupleDescInitEntry(desc, natts + SORT_CTID + 1, NULL, TIDOID, -1, 0);
+	TupleDescInitEntry(desc, natts + SORT_HASH + 1, NULL, INT8OID, -1, 0);
+	TupleDescInitEntry(desc, natts + SORT_ORDINAL + 1, NULL, INT8OID, -1, 0);
+	output->slot = MakeSingleTupleTableSlot(desc, &TTSOpsVirtual);
+	output->sort = tuplesort_begin_heap(desc, lengthof(columns), columns, operators, collations,
+										nulls_first, output->kilobytes, NULL, TUPLESORT_NONE);
+}
+
+/* Copies a row into the sort's slot, with its hash. */
+static void
+hash_row(const Output *output, const TupleTableSlot *row)
+{
+	TupleDesc desc = output->target->desc;
+	TupleTableSlot *slot = output->slot;
+	uint64 hash = 0;
+
+	ExecClearTuple(slot);
+	for (int i = 0; i < desc->natts; i++)
+	{
+		Form_pg_attribute column = TupleDescAttr(desc, i);
+		Datum value = row->tts_values[i];
+
+		/* Bits beyond a short type's width may differ between a computed and a stored Datum. */
+		if (column->attbyval && !row->tts_isnull[i])
+		{
+			Datum stored;
+
+			store_att_byval(&stored, value, column->attlen);
+			value = fetch_att(&stored, true, column->attlen);
+		}
+		slot->tts_values[i] = value;
+		slot->tts_isnull[i] = row->tts_isnull[i];
+		hash = hash_combine64(hash, row->tts_isnull[i] ?
+										0 :
+										datum_image_hash(value, column->attbyval, column->attlen));
+	}
+	slot->tts_values[desc->natts + SORT_HASH] = UInt64GetDatum(hash);
+	slot->tts_isnull[desc->natts + SORT_HASH] = false;
+}
+
+/* Sorts a row with its ctid or its ordinal. */
+static void
+sort_row(Output *output, const TupleTableSlot *row, int column, Datum value)
+{
+	int natts = output->target->desc->natts;
+	TupleTableSlot *slot = output->slot;
+
+	hash_row(output, row);
+	slot->tts_isnull[natts + SORT_CTID] = column != SORT_CTID;
+	slot->tts_isnull[natts + SORT_ORDINAL] = column != SORT_ORDINAL;
+	slot->tts_values[natts + column] = value;
+	tuplesort_puttupleslot(output->sort, ExecStoreVirtualTuple(slot));
+}
+
+/* Adds a row of the view. */
+void
+output_add_new(TupleTableSlot *row, void *arg)
+{
+	Output *output = arg;
+
+	tuplestore_puttupleslot(output->rows, row);
+	if (output->sort != NULL)
+		sort_row(output, row, SORT_ORDINAL, Int64GetDatum(output->nrows));
+	output->nrows++;
+}
+
+/* Adds a row of the target, followed by its ctid, that is to stay only if it is also a new row. */
+void
+output_add_old(TupleTableSlot *row, void *arg)
+{
+	Output *output = arg;
+
+	sort_row(output, row, SORT_CTID, row->tts_values[output->target->desc->natts]);
+	progress_count(output->progress, "compared");
+}
+
+/* Have two rows the same bytes in a column? */
+bool
+columns_are_identical(const TupleTableSlot *a, const TupleTableSlot *b, int column)
+{
+	Form_pg_attribute type = TupleDescAttr(a->tts_tupleDescriptor, column);
+
+	if (a->tts_isnull[column] || b->tts_isnull[column])
+		return a->tts_isnull[column] == b->tts_isnull[column];
+	return datum_image_eq(a->tts_values[column], b->tts_values[column], type->attbyval,
+						  type->attlen);
+}
+
+static bool
+rows_are_identical(TupleDesc desc, const TupleTableSlot *a, const TupleTableSlot *b)
+{
+	for (int i = 0; i < desc->natts; i++)
+	{
+		if (!columns_are_identical(a, b, i))
+			return false;
+	}
+	return true;
+}
+
+/* Finds or adds the Twins that are identical to "row", among those that have its hash. */
+static Twins *
+find_twins(const Output *output, List **group, TupleTableSlot *row)
+{
+	Twins *twins;
+	ListCell *cell;
+
+	foreach(cell, *group)
+	{
+		twins = lfirst(cell);
+		if (rows_are_identical(output->target->desc, twins->row, row))
+			return twins;
+	}
+	twins = palloc0(sizeof(Twins));
+	twins->row =
+		ExecCopySlot(MakeSingleTupleTableSlot(row->tts_tupleDescriptor, &TTSOpsVirtual), row);
+	*group = lappend(*group, twins);
+	return twins;
+}
+
+static void
+delete_doomed(Output *output)
+{
+	ParamListInfo parameters;
+
+	if (output->doomed == NULL)
+		return;
+	parameters = query_parameters(1);
+	parameters->params[0].ptype = TIDARRAYOID;
+	parameters->params[0].value = makeArrayResult(output->doomed, CurrentMemoryContext);
+	output->doomed = NULL;
+	query_write(output->target->delete_rows, NULL, parameters);
+}
+
+/* Pairs a sorted row off.  "context" outlives its group. */
+static void
+match_row(Output *output, Twins *twins, const TupleTableSlot *row, MemoryContext context)
+{
+	int natts = output->target->desc->natts;
+	int64 *ordinal;
+
+	if (row->tts_isnull[natts + SORT_CTID])
+	{
+		ordinal = palloc(sizeof(int64));
+		*ordinal = DatumGetInt64(row->tts_values[natts + SORT_ORDINAL]);
+		twins->ordinals = lappend(twins->ordinals, ordinal);
+	}
+	else if (twins->nmatched < list_length(twins->ordinals))
+	{
+		ordinal = list_nth(twins->ordinals, twins->nmatched++);
+		output->unchanged[*ordinal / BITS_PER_BYTE] |= 1 << (*ordinal % BITS_PER_BYTE);
+	}
+	else
+	{
+		output->doomed = accumArrayResult(output->doomed, row->tts_values[natts + SORT_CTID], false,
+										  TIDOID, context);
+		if (output->doomed->nelems == STATEMENT_ROWS)
+			delete_doomed(output);
+	}
+}
+
+/* Deletes the old rows that match no new one, and marks the new ones that were matched. */
+static void
+delete_differences(Output *output)
+{
+	MemoryContext outer = CurrentMemoryContext;
+	MemoryContext context =
+		AllocSetContextCreate(outer, "stream_state twins", ALLOCSET_DEFAULT_SIZES);
+	TupleTableSlot *row =
+		MakeSingleTupleTableSlot(output->slot->tts_tupleDescriptor, &TTSOpsMinimalTuple);
+	int hash_column = output->target->desc->natts + SORT_HASH;
+	uint64 hash = 0;
+	List *group = NIL;
+
+	output->unchanged = palloc0(output->nrows / BITS_PER_BYTE + 1);
+	tuplesort_performsort(output->sort);
+	MemoryContextSwitchTo(context);
+	while (tuplesort_gettupleslot(output->sort, true, false, row, NULL))
+	{
+		CHECK_FOR_INTERRUPTS();
+		slot_getallattrs(row);
+		if (DatumGetUInt64(row->tts_values[hash_column]) != hash)
+		{
+			MemoryContextReset(context);
+			group = NIL;
+			hash = DatumGetUInt64(row->tts_values[hash_column]);
+		}
+		match_row(output, find_twins(output, &group, row), row, outer);
+	}
+	MemoryContextSwitchTo(outer);
+	tuplesort_end(output->sort);
+	delete_doomed(output);
+}
+
+/* Inserts rows, and frees them. */
+static void
+insert_rows(Target *target, Tuplestorestate *rows)
+{
+	if (tuplestore_tuple_count(rows) > 0)
+		query_write(target->insert_rows, query_provide(NULL, QUERY_ROWS, target->desc, rows), NULL);
+	tuplestore_end(rows);
+}
+
+static void
+insert_differences(Output *output)
+{
+	TupleTableSlot *row = MakeSingleTupleTableSlot(output->target->desc, &TTSOpsMinimalTuple);
+	Tuplestorestate *batch = tuplestore_begin_heap(false, false, output->kilobytes);
+
+	for (int64 n = 0; tuplestore_gettupleslot(output->rows, true, false, row); n++)
+	{
+		CHECK_FOR_INTERRUPTS();
+		if (output->unchanged != NULL &&
+			(output->unchanged[n / BITS_PER_BYTE] & (1 << (n % BITS_PER_BYTE))))
+			continue;
+		tuplestore_puttupleslot(batch, row);
+		progress_count(output->progress, "written");
+		if (tuplestore_tuple_count(batch) == STATEMENT_ROWS)
+		{
+			insert_rows(output->target, batch);
+			batch = tuplestore_begin_heap(false, false, output->kilobytes);
+		}
+	}
+	insert_rows(output->target, batch);
+	tuplestore_end(output->rows);
+}
+
+/* Changes the target, and ends the output. */
+void
+output_write(Output *output)
+{
+	if (output->sort != NULL)
+		delete_differences(output);
+	if (output->sort == NULL && output->nrows <= STATEMENT_ROWS)
+		insert_rows(output->target, output->rows);
+	else
+		insert_differences(output);
+}

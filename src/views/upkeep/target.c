@@ -1,0 +1,478 @@
+/*
+ * target.c
+ *		Loading and caching the definition of a target.
+ *
+ * Nothing is stored but the target's links and its guard trigger, whose arguments are the settings
+ * that upkeep runs with.  The rest is worked out from the view again in each backend.  Whoever owns
+ * a table can forge those, so loading trusts nothing: it runs as that owner, and checks that the
+ * target, store and log are the owner's and have the columns that the view calls for.
+ */
+#include "postgres.h"
+
+#include "access/relation.h"
+#include "access/table.h"
+#include "access/xact.h"
+#include "catalog/pg_inherits.h"
+#include "catalog/pg_trigger.h"
+#include "catalog/pg_type.h"
+#include "executor/executor.h"
+#include "nodes/makefuncs.h"
+#include "nodes/nodeFuncs.h"
+#include "optimizer/optimizer.h"
+#include "rewrite/rewriteManip.h"
+#include "storage/lmgr.h"
+#include "utils/guc.h"
+#include "utils/inval.h"
+#include "utils/lsyscache.h"
+#include "utils/memutils.h"
+#include "utils/rel.h"
+#include "utils/syscache.h"
+#include "utils/typcache.h"
+
+#include "common/catalog.h"
+#include "store/store.h"
+#include "views/plan/analyze.h"
+#include "views/plan/keys.h"
+#include "views/plan/pipeline.h"
+#include "views/plan/query.h"
+#include "views/plan/rights.h"
+#include "views/upkeep/target.h"
+#include "views/upkeep/triggers.h"
+
+/* What the text of a value, or the time that a timestamp stands for, can depend on. */
+static const char *const pinned_settings[] = {"TimeZone",			"DateStyle",	"IntervalStyle",
+											  "extra_float_digits", "bytea_output", "lc_monetary"};
+
+static List *cached_targets;
+static uint64 invalidations;
+
+/* InvalidOid stands for all relations. */
+static void
+relation_changed(Datum unused, Oid relid)
+{
+	ListCell *cell;
+
+	invalidations++;
+	foreach(cell, cached_targets)
+	{
+		PlanCache *plans = &((Target *) lfirst(cell))->plans;
+
+		if (relid == InvalidOid || list_member_oid(plans->relations, relid))
+			plans->changes++;
+	}
+}
+
+static void
+catalog_changed(Datum unused, int cache, uint32 hash)
+{
+	relation_changed(unused, InvalidOid);
+}
+
+/* Frees the definitions that are out of date. */
+void
+target_end_transaction(XactEvent event)
+{
+	ListCell *cell;
+
+	if (event != XACT_EVENT_COMMIT && event != XACT_EVENT_ABORT && event != XACT_EVENT_PREPARE)
+		return;
+	foreach(cell, cached_targets)
+	{
+		Target *target = lfirst(cell);
+
+		if (target->plans.changes == 0)
+			continue;
+		cached_targets = foreach_delete_current(cached_targets, cell);
+		MemoryContextDelete(target->plans.context);
+	}
+}
+
+void
+target_init(void)
+{
+	static const int caches[] = {PROCOID,	   TYPEOID, OPEROID,		AMOPOPID,
+								 NAMESPACEOID, AUTHOID, AUTHMEMROLEMEM, DATABASEOID};
+
+	CacheRegisterRelcacheCallback(relation_changed, (Datum) 0);
+	for (size_t i = 0; i < lengthof(caches); i++)
+		CacheRegisterSyscacheCallback(caches[i], catalog_changed, (Datum) 0);
+}
+
+/* Is this a target?  A table made with LIKE has the links too, but not the guard. */
+bool
+target_read_links(Relation rel, TargetLinks *links)
+{
+	links->view = catalog_link_target(rel, LINK_VIEW);
+	links->store = catalog_link_target(rel, LINK_STORE);
+	links->log = catalog_link_target(rel, LINK_LOG);
+	return rel->rd_rel->relkind == RELKIND_RELATION && OidIsValid(links->view) &&
+		   OidIsValid(links->store) && triggers_find_guard(RelationGetRelid(rel)) != NULL;
+}
+
+/* The same for a relation that may be gone.  Takes AccessShareLock. */
+bool
+target_find_links(Oid relid, TargetLinks *links)
+{
+	Relation rel = try_relation_open(relid, AccessShareLock);
+	bool found;
+
+	if (rel == NULL)
+		return false;
+	found = target_read_links(rel, links);
+	relation_close(rel, NoLock);
+	return found;
+}
+
+/* The arguments for a new target's guard trigger. */
+List *
+target_current_settings(void)
+{
+	List *values = NIL;
+
+	for (size_t i = 0; i < lengthof(pinned_settings); i++)
+		values =
+			lappend(values, makeString(pstrdup(GetConfigOption(pinned_settings[i], false, false))));
+	return values;
+}
+
+static void
+pin_setting(const char *name, const char *value)
+{
+	if (strcmp(GetConfigOption(name, false, false), value) != 0)
+		set_config_option(name, value, PGC_USERSET, PGC_S_SESSION, GUC_ACTION_SAVE, true, 0, false);
+}
+
+/* Not part of loading, because a restore grants the rights last.  A REVOKE causes a reload. */
+void
+target_require_rights(Target *target)
+{
+	if (!target->rights_checked)
+		rights_require(target->analysis, target->owner);
+	target->rights_checked = true;
+}
+
+/* Takes on the rights and settings of upkeep, until run_as_end. */
+void
+target_become_owner(const Target *target, RunAs *saved)
+{
+	run_as_begin(saved, target->owner, target->schema);
+	pin_setting("row_security", "on");
+	pin_setting("constraint_exclusion", "off"); /* it would run functions in a source's checks */
+	for (int i = 0; i < Min(list_length(target->settings), (int) lengthof(pinned_settings)); i++)
+		pin_setting(pinned_settings[i], list_nth(target->settings, i));
+}
+
+/*
+ * Refuses to leave "table", which is the target or a source, with no index on the key but
+ * "ignored". Comparing expressions runs users' functions, so this is done as the owner.
+ */
+void
+target_require_indexes(const Target *target, Oid table, Oid ignored)
+{
+	RunAs saved;
+
+	target_become_owner(target, &saved);
+	if (table == target->relid)
+		keys_require_target_index(target->analysis, table, ignored);
+	else
+		keys_require_source_indexes(target->analysis, ignored);
+	run_as_end(&saved);
+}
+
+/* A log holds input rows of the first stage, and the time of the last refresh. */
+List *
+target_log_columns(const Pipeline *pipeline)
+{
+	const Stage *stage = linitial(pipeline->stages);
+	List *columns = NIL;
+
+	for (int i = 0; i < stage->input_desc->natts; i++)
+	{
+		Form_pg_attribute column = TupleDescAttr(stage->input_desc, i);
+
+		columns = pipeline_add_column(columns, i < stage->nkeys ? "key" : "column",
+									  column->atttypid, column->attcollation);
+	}
+	columns = pipeline_add_column(columns, "column", TIMESTAMPTZOID, InvalidOid);
+	((ColumnSpec *) list_nth(columns, STAGE_CHANGE(stage)))->name = "change";
+	((ColumnSpec *) llast(columns))->name = "refreshed_at";
+	return columns;
+}
+
+static void
+require(bool condition, const Target *target, Oid relid, const char *requirement)
+{
+	if (!condition)
+		ereport(ERROR, (errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+						errmsg("table \"%s\" cannot be kept up to date", target->name),
+						errdetail("\"%s\" must %s.", get_rel_name(relid), requirement),
+						errhint("To end its upkeep, drop the table.")));
+}
+
+static bool
+has_columns(TupleDesc desc, List *columns)
+{
+	if (desc->natts != list_length(columns))
+		return false;
+	for (int i = 0; i < desc->natts; i++)
+	{
+		Form_pg_attribute actual = TupleDescAttr(desc, i);
+		const ColumnSpec *wanted = list_nth(columns, i);
+
+		if (actual->attisdropped || actual->attgenerated || actual->atttypid != wanted->type ||
+			actual->atttypmod != wanted->typmod || actual->attcollation != wanted->collation)
+			return false;
+	}
+	return true;
+}
+
+static bool
+has_before_row_trigger(Relation rel)
+{
+	return rel->trigdesc != NULL &&
+		   (rel->trigdesc->trig_insert_before_row || rel->trigdesc->trig_delete_before_row);
+}
+
+/* Checks the target or its log, and returns its columns. */
+static TupleDesc
+check_table(const Target *target, Oid relid, List *columns)
+{
+	Relation rel = table_open(relid, AccessShareLock);
+	TupleDesc desc = CreateTupleDescCopy(RelationGetDescr(rel));
+
+	require(rel->rd_rel->relkind == RELKIND_RELATION && RelationIsPermanent(rel), target, relid,
+			"be a logged table");
+	require(rel->rd_rel->relowner == target->owner, target, relid, "have the target's owner");
+	require(has_columns(RelationGetDescr(rel), columns), target, relid,
+			"keep the columns that it was created with");
+	require(!has_superclass(relid) && find_inheritance_children(relid, NoLock) == NIL, target,
+			relid, "not be a partition or take part in inheritance");
+	require(!has_before_row_trigger(rel), target, relid,
+			"have no BEFORE ROW trigger, which could change or skip rows; use AFTER");
+	table_close(rel, NoLock);
+	return desc;
+}
+
+static void
+check_store(const Target *target)
+{
+	const Store *store = store_describe(target->links.store);
+
+	require(store->owner == target->owner, target, store->relid, "have the target's owner");
+	require(strcmp(store->kind, VIEW_STORE_KIND) == 0 && store->ttl == PG_INT64_MAX &&
+				has_columns(store->key_desc, target->pipeline->key_columns) &&
+				has_columns(store->state_desc, target->pipeline->state_columns),
+			target, store->relid, "keep the columns and options that it was created with");
+}
+
+static CachedQuery *
+cache_select(Target *target, const char *columns, Oid relid)
+{
+	char *sql = psprintf("SELECT %s FROM ONLY %s", columns, catalog_relation_sql(relid));
+
+	return query_cache(&target->plans, query_parse(sql, NULL), false);
+}
+
+static void
+cache_queries(Target *target)
+{
+	const Pipeline *pipeline = target->pipeline;
+	const char *insert = "INSERT INTO %s SELECT * FROM " QUERY_ROWS;
+	ListCell *cell;
+
+	foreach(cell, pipeline->stages)
+		target->stage_inputs =
+			lappend(target->stage_inputs,
+					query_cache(&target->plans, ((Stage *) lfirst(cell))->input, false));
+	target->captured_input = query_cache(&target->plans, pipeline->captured_input, false);
+	target->output = query_cache(&target->plans, pipeline->output, false);
+
+	target->all_keys = cache_select(target, "*", target->links.store);
+	target->all_rows = cache_select(target, "*, ctid", target->relid);
+	target->insert_rows =
+		query_cache_write(&target->plans, insert, target->relid, target->desc, false);
+	target->delete_rows = query_cache_write(
+		&target->plans, "DELETE FROM ONLY %s WHERE ctid OPERATOR(pg_catalog.=) ANY ($1)",
+		target->relid, NULL, true);
+	if (!OidIsValid(target->links.log))
+		return;
+	target->insert_log =
+		query_cache_write(&target->plans, insert, target->links.log, target->log_desc, false);
+	target->drain_log = query_cache_write(&target->plans, "DELETE FROM ONLY %s RETURNING *",
+										  target->links.log, NULL, false);
+}
+
+static void
+read_catalog(Target *target)
+{
+	Relation rel = relation_open(target->relid, NoLock);
+	const Trigger *guard = triggers_find_guard(target->relid);
+
+	target->name = pstrdup(RelationGetRelationName(rel));
+	if (!target_read_links(rel, &target->links))
+		ereport(ERROR, (errcode(ERRCODE_WRONG_OBJECT_TYPE),
+						errmsg("\"%s\" is not the target of an incremental view", target->name),
+						errhint("stream_state.materialize creates one.")));
+	target->schema = RelationGetNamespace(rel);
+	target->owner = rel->rd_rel->relowner;
+	for (int i = 0; i < guard->tgnargs; i++)
+		target->settings = lappend(target->settings, pstrdup(guard->tgargs[i]));
+	relation_close(rel, NoLock);
+}
+
+static void
+load_target(Target *target)
+{
+	List *dependencies;
+	bool row_security;
+	RunAs saved;
+
+	read_catalog(target);
+	target_become_owner(target, &saved);
+	target->analysis = analyze_view(target->links.view);
+	target->pipeline = pipeline_build(target->analysis);
+	target->desc = check_table(target, target->relid, analyze_output_columns(target->analysis));
+	check_store(target);
+	if (OidIsValid(target->links.log))
+		target->log_desc =
+			check_table(target, target->links.log, target_log_columns(target->pipeline));
+
+	extract_query_dependencies((Node *) target->analysis->query, &target->plans.relations,
+							   &dependencies, &row_security);
+	target->plans.relations = lappend_oid(target->plans.relations, target->relid);
+	target->plans.relations = lappend_oid(target->plans.relations, target->links.store);
+	if (OidIsValid(target->links.log))
+		target->plans.relations = lappend_oid(target->plans.relations, target->links.log);
+	target->plans.guard_function = triggers_function(TRIGGER_GUARDS);
+	cache_queries(target);
+	run_as_end(&saved);
+}
+
+static Target *
+find_cached_target(Oid relid)
+{
+	ListCell *cell;
+
+	foreach(cell, cached_targets)
+	{
+		Target *target = lfirst(cell);
+		ListCell *source;
+
+		if (target->relid != relid || target->plans.changes > 0)
+			continue;
+		foreach(source, target->analysis->sources)
+			LockRelationOid(((Source *) lfirst(source))->relid, AccessShareLock);
+		if (target->plans.changes == 0)
+			return target;
+	}
+	return NULL;
+}
+
+/* The current definition, with the target and its sources under AccessShareLock. */
+Target *
+target_open(Oid relid)
+{
+	MemoryContext previous = CurrentMemoryContext;
+	MemoryContext context;
+	Target *target;
+	uint64 seen;
+
+	LockRelationOid(relid, AccessShareLock);
+	if ((target = find_cached_target(relid)) != NULL)
+		return target;
+
+	seen = invalidations;
+	context = AllocSetContextCreate(previous, "stream_state target", ALLOCSET_DEFAULT_SIZES);
+	MemoryContextSwitchTo(context);
+	target = palloc0(sizeof(Target));
+	target->relid = relid;
+	target->plans.context = context;
+	load_target(target);
+
+	/* After a change that may have come too late to be seen, this definition serves only once. */
+	target->plans.changes = invalidations - seen;
+	MemoryContextSwitchTo(CacheMemoryContext);
+	cached_targets = lappend(cached_targets, target);
+	MemoryContextSetParent(context, CacheMemoryContext);
+	MemoryContextSwitchTo(previous);
+	return target;
+}
+
+/* Restricts a query to the rows where an output column matches a column of the key. */
+static void
+match_key_column(Query *query, int output, int parameter, bool isnull)
+{
+	Expr *column = copyObject(list_nth_node(TargetEntry, query->targetList, output)->expr);
+	Param *value = makeNode(Param);
+	NullTest *test = makeNode(NullTest);
+
+	test->arg = column;
+	test->nulltesttype = IS_NULL;
+	value->paramkind = PARAM_EXTERN;
+	value->paramid = parameter + 1;
+	value->paramtype = exprType((Node *) column);
+	value->paramtypmod = -1;
+	value->paramcollid = exprCollation((Node *) column);
+	AddQual(query, isnull ?
+					   (Node *) test :
+					   (Node *) make_opclause(
+						   lookup_type_cache(value->paramtype, TYPECACHE_EQ_OPR)->eq_opr, BOOLOID,
+						   false, column, (Expr *) value, InvalidOid, value->paramcollid));
+}
+
+static void
+add_lookup(Target *target, uint32 null_columns)
+{
+	const Stage *stage = linitial(target->pipeline->stages);
+	Query *source_rows = copyObject(stage->input);
+	Query *target_rows = copyObject(target->all_rows->query);
+	MemoryContext previous;
+	KeyLookup *lookup;
+
+	for (int i = 0; i < stage->nkeys; i++)
+	{
+		bool isnull = (null_columns >> i) & 1;
+
+		match_key_column(source_rows, i, i, isnull);
+		match_key_column(target_rows, list_nth_int(target->analysis->output_key, i) - 1, i, isnull);
+	}
+
+	previous = MemoryContextSwitchTo(target->plans.context);
+	lookup = palloc(sizeof(KeyLookup));
+	lookup->null_columns = null_columns;
+	lookup->source_rows = query_cache(&target->plans, source_rows, stage->nkeys > 0);
+	lookup->target_rows = query_cache(&target->plans, target_rows, stage->nkeys > 0);
+	target->lookups = lappend(target->lookups, lookup);
+	MemoryContextSwitchTo(previous);
+}
+
+/* The queries for the keys that are NULL in just these columns. */
+const KeyLookup *
+target_lookup(Target *target, const bool *key_isnull)
+{
+	uint32 null_columns = 0;
+	ListCell *cell;
+
+	for (int i = 0; i < list_length(target->analysis->key); i++)
+		null_columns |= (uint32) key_isnull[i] << i;
+	foreach(cell, target->lookups)
+	{
+		if (((KeyLookup *) lfirst(cell))->null_columns == null_columns)
+			return lfirst(cell);
+	}
+	add_lookup(target, null_columns);
+	return llast(target->lookups);
+}
+
+/* Locks the sources and all their partitions, and returns the OIDs of those that hold rows. */
+List *
+target_lock_leaves(const Analysis *analysis, LOCKMODE mode)
+{
+	List *leaves = NIL;
+	ListCell *cell;
+
+	foreach(cell, analysis->sources)
+		leaves =
+			list_concat_unique_oid(leaves, triggers_leaves(((Source *) lfirst(cell))->relid, mode));
+	return leaves;
+}

@@ -1,0 +1,15 @@
+/*
+ * upkeep.h
+ *		Bringing a target up to date.
+ *
+ * Everything here runs between target_become_owner and run_as_end.
+ */
+#ifndef STREAM_STATE_VIEWS_UPKEEP_H
+#define STREAM_STATE_VIEWS_UPKEEP_H
+
+#include "views/upkeep/fold.h"
+
+extern void upkeep_apply(Target *target, Input *changes, bool as_of_active_snapshot);
+extern void upkeep_rebuild(Target *target);
+
+#endif /* STREAM_STATE_VIEWS_UPKEEP_H */
