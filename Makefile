@@ -49,6 +49,7 @@ OBJS = $(SOURCES:.c=.o)
 PG_CPPFLAGS = -Isrc
 PG_CFLAGS = -MMD -MP
 DATA_built = sql/$(EXTENSION)--$(EXTVERSION).sql
+DATA := $(wildcard sql/$(EXTENSION)--*--*.sql)
 
 # Only the entry points are exported, so that no other library's names can clash with ours.  JIT
 # could then not resolve what inlined code refers to, so no bitcode is built.

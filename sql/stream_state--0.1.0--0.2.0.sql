@@ -1,0 +1,1 @@
+\echo Use "ALTER EXTENSION stream_state UPDATE" to load this file. \quit
