@@ -90,6 +90,9 @@ AWK = awk
 
 -include $(OBJS:.o=.d)
 
+src/common/extension.o: override CPPFLAGS += -DEXTENSION_VERSION='"$(EXTVERSION)"'
+src/common/extension.o: $(EXTENSION).control
+
 $(SHLIB_EXPORTS): $(SOURCES)
 	printf '%s\n' Pg_magic_func _PG_init stream_state_launcher_main stream_state_worker_main > $@
 	sed -n 's/^PG_FUNCTION_INFO_V1(\(.*\));/\1 pg_finfo_\1/p' $^ | tr ' ' '\n' >> $@
