@@ -19,7 +19,7 @@ jobs:
     strategy:
       fail-fast: false
       matrix:
-        step: [lint, "15", "16", "17", "18", sanitize, bench, package]
+        step: [lint, "15", "16", "17", "18", assert, sanitize, bench, package]
     steps:
       - run: apt-get update && apt-get install -y bzip2 ca-certificates git
       - uses: actions/checkout@v4
