@@ -19,10 +19,13 @@ jobs:
     strategy:
       fail-fast: false
       matrix:
-        step: [lint, "15", "16", "17", "18", assert, sanitize, bench, package]
+        step: [lint, "15", "16", "17", "18", assert, sanitize, preload-first, preload-last, bench, package]
     steps:
       - run: apt-get update && apt-get install -y bzip2 ca-certificates git
       - uses: actions/checkout@v4
+        with:
+          # The upgrade tests build an earlier release from the history.
+          fetch-depth: 0
       - uses: mamba-org/setup-micromamba@v2
       - run: git config --global --add safe.directory "$PWD"
       - run: .ci/run ${{ matrix.step }}

@@ -27,6 +27,7 @@ sub launch
 		'max_prepared_transactions = 10',
 		'max_connections = 30',
 		'shared_buffers = 16MB',
+		$ENV{SETTING} // (),
 		@{ $options{conf} // [] });
 	$self->start;
 	$self->sql('CREATE EXTENSION stream_state');

@@ -36,6 +36,7 @@ make_scratch() {
 	scratch=$(mktemp -d "${TMPDIR:-/tmp}/stream_state.XXXXXX")
 	trap remove_scratch EXIT
 	chmod 755 "$scratch"
+	server=$scratch/server
 	"${as_owner[@]}" test -x "$scratch" ||
 		die "the server's user cannot enter $scratch; set TMPDIR to a directory that it can"
 }
@@ -139,15 +140,16 @@ install_privately() {
 }
 
 # use_installation BINDIR: puts its programs first on PATH, behind a pg_ctl that any user can call
-# and that keeps the server's log in one place.
+# and that keeps a server's log beside its data.
 use_installation() {
 	PATH=$scratch/bin:$1:$PATH
 	mkdir "$scratch/bin"
 	{
 		echo '#!/usr/bin/env bash'
 		printf 'cd / && exec'
-		printf ' %q' "${as_owner[@]}" "$1/pg_ctl" -l "$scratch/server/postmaster.log"
-		echo ' "$@"'
+		printf ' %q' "${as_owner[@]}" "$1/pg_ctl"
+		# shellcheck disable=SC2016 # for the script to expand
+		echo ' -l "${THROWAWAY_PGDATA%/*}/postmaster.log" "$@"'
 	} >"$scratch/bin/pg_ctl"
 	chmod +x "$scratch/bin/pg_ctl"
 }
@@ -160,10 +162,11 @@ prepare_installation() {
 	use_installation "$private_bindir"
 }
 
-# start_server SETTING...: starts a server with the library preloaded, and points clients at it.
+# start_server SETTING...: starts a server in the directory $server, with the library preloaded,
+# and points clients at it.
 start_server() {
-	make_owned_directory "$scratch/server"
-	export PGDATA=$scratch/server/data PGHOST=$scratch/server PGPORT=5432
+	make_owned_directory "$server"
+	export PGDATA=$server/data PGHOST=$server PGPORT=5432
 	export PGUSER=postgres PGDATABASE=postgres
 	# Scripts that crash or restart the server refuse to run without this.
 	export THROWAWAY_PGDATA=$PGDATA
@@ -175,7 +178,7 @@ start_server() {
 		"max_prepared_transactions = 10" \
 		"$@" >>"$PGDATA/postgresql.conf"
 	pg_ctl start -s || {
-		cat "$scratch/server/postmaster.log" >&2
+		cat "$server/postmaster.log" >&2
 		die "the private server did not start"
 	}
 }
