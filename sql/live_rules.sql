@@ -26,7 +26,7 @@ SELECT k, value FROM totals ORDER BY k;
 SELECT pg_temp.live(:'count', ARRAY['a', 'a', 'a', 'a'], '1, 2, 3, 1', '{0, 5, 1, 10.001}');
 SELECT pg_temp.live($$state_transform(keyed('timed', 'age'), 0, extract(epoch FROM state_age())::int, event_time => t)$$,
                     ARRAY[1, 1, 1], '0, 120, 0', '{0, 2, 1}');
-SELECT pg_temp.live(:'count', ARRAY['b', 'b', 'b'], '1, -, 2', '{0, 9e8, 1}');
+SELECT pg_temp.live(:'count', ARRAY['b', 'b', 'b'], '1, 2, 3', '{0, 9e8, 1}');
 SELECT stream_state.alter_store('timed', late => 'skip');
 SELECT pg_temp.live(:'count', ARRAY['c', 'c', 'c'], '1, -, 2', '{1, 0, 1}');
 -- A parameter that is NULL is a missing time, not a missing argument.

@@ -25,14 +25,37 @@ SELECT counts_are('a', '{2}', '');
 TABLE counters;
 SELECT k, value, updated_at FROM counts;
 
--- An event too far ahead neither freezes its key nor makes the others due.
+-- An event beyond max_ahead is refused where a late one is.
+SELECT counts_are('a', '{5e7}', '');
+SELECT stream_state.alter_store('counts', late => 'skip');
 SELECT counts_are('a', '{5e7, 4}', '-, 6');
-SELECT count_at('b', now() + '25 hours') IS NULL, count_at('c', now() + '23 hours');
-SELECT stream_state.alter_store('counts', max_ahead => '1 hour');
-SELECT count_at('d', now() + '2 hours') IS NULL;
+
+-- Otherwise it is applied.  During a replay it counts as happening at its key's last update or, on a
+-- new key, at the store's latest event time.  So it neither ends nor freezes its key.
+SELECT stream_state.alter_store('counts', late => 'apply');
+SELECT counts_are('a', '{5e7, 5e7, 5}', '7, 8, 9');
+SELECT counts_are('b', '{5e7, 6, 12}', '1, 2, 1');
+SELECT events, skipped, late, ahead FROM stream_state.stats WHERE store = 'counts'::regclass;
+TRUNCATE counts, ended;
+
+-- When the store is up to date, it counts as happening now.  The default limit is 15 minutes.
+SELECT stream_state.create_store('recent', 'k text', 'integer', '30 min', clock => 'event');
+CREATE FUNCTION first_seen(k text, t timestamptz) RETURNS boolean LANGUAGE sql
+RETURN state_updated(keyed('recent', k), 1, 1, false, event_time => t);
+SELECT first_seen('slow', now() - interval '2 hours');
+SELECT first_seen('fast', now() + '25 hours'), first_seen('fast', now() + '16 min');
+SELECT updated_at BETWEEN now() - interval '10 min' AND now() FROM recent WHERE k = 'fast';
+SELECT first_seen('near', now() + '14 min');
+SELECT updated_at > now() FROM recent WHERE k = 'near';
+
+-- A limit that a user sets stays, and a state that is beyond it can still be updated.
+SELECT stream_state.alter_store('recent', max_ahead => '1 day');
+SELECT first_seen('far', now() + '23 hours');
+SELECT stream_state.alter_store('recent', max_ahead => '1 hour');
+UPDATE recent SET value = 2 WHERE k = 'far' RETURNING value, updated_at > now() + '22 hours';
 SELECT stream_state.alter_store('counts', max_ahead => NULL);
 SELECT counts_are('e', '{5e7}', '1');
-SELECT k FROM counts ORDER BY k;
+SELECT updated_at = pg_temp.at(5e7) FROM counts;
 TRUNCATE counts;
 
 -- A key's next event delivers the state that it finds expired, once, unless it rolls back or is skipped.

@@ -1,1 +1,42 @@
 \echo Use "ALTER EXTENSION stream_state UPDATE" to load this file. \quit
+
+-- The default of max_ahead
+
+CREATE OR REPLACE FUNCTION stream_state.create_store(
+    name text, key text DEFAULT '', value text DEFAULT NULL, ttl interval DEFAULT NULL,
+    kind text DEFAULT 'value', clock text DEFAULT 'server', expired_to regclass DEFAULT NULL,
+    late text DEFAULT 'apply', max_ahead interval DEFAULT '15 minutes', durable boolean DEFAULT true)
+RETURNS regclass
+AS 'MODULE_PATHNAME', 'store_sql_create' LANGUAGE c VOLATILE PARALLEL UNSAFE;
+
+-- The rule is that of options_migrate, in src/store/options.c.
+DO $$
+DECLARE
+    store record;
+BEGIN
+    FOR store IN
+        SELECT t.ftrelid::pg_catalog.regclass AS name,
+               t.ftoptions && '{late=skip,late=error,kind=delay}' AS keeps_day
+        FROM pg_catalog.pg_foreign_table t
+        JOIN pg_catalog.pg_foreign_server s ON s.oid = t.ftserver
+        JOIN pg_catalog.pg_foreign_data_wrapper w ON w.oid = s.srvfdw
+        WHERE w.fdwname = 'stream_state' AND 'max_ahead=P1D' = ANY (t.ftoptions)
+    LOOP
+        EXECUTE pg_catalog.format('ALTER FOREIGN TABLE %s OPTIONS (SET max_ahead %L)', store.name,
+                                  CASE WHEN store.keeps_day THEN 'PT24H' ELSE 'PT15M' END);
+    END LOOP;
+END $$;
+
+-- The statistics
+
+-- The view is replaced and not dropped, so that users' views and grants on it stay.
+ALTER FUNCTION stream_state.store_stats RENAME TO former_store_stats;
+CREATE FUNCTION stream_state.store_stats(
+    OUT store regclass, OUT kind text, OUT keys bigint, OUT bytes bigint, OUT events bigint,
+    OUT skipped bigint, OUT late bigint, OUT expired bigint, OUT waits bigint,
+    OUT compactions bigint, OUT changelog_bytes bigint, OUT changelog regclass, OUT ahead bigint)
+RETURNS SETOF record
+AS 'MODULE_PATHNAME', 'store_sql_stats' LANGUAGE c VOLATILE PARALLEL RESTRICTED;
+COMMENT ON FUNCTION stream_state.store_stats IS 'the rows of stream_state.stats';
+CREATE OR REPLACE VIEW stream_state.stats AS SELECT * FROM stream_state.store_stats();
+DROP FUNCTION stream_state.former_store_stats;

@@ -30,7 +30,7 @@ COMMENT ON FUNCTION stream_state.guard_changelog IS
 CREATE FUNCTION stream_state.create_store(
     name text, key text DEFAULT '', value text DEFAULT NULL, ttl interval DEFAULT NULL,
     kind text DEFAULT 'value', clock text DEFAULT 'server', expired_to regclass DEFAULT NULL,
-    late text DEFAULT 'apply', max_ahead interval DEFAULT '1 day', durable boolean DEFAULT true)
+    late text DEFAULT 'apply', max_ahead interval DEFAULT '15 minutes', durable boolean DEFAULT true)
 RETURNS regclass
 AS 'MODULE_PATHNAME', 'store_sql_create' LANGUAGE c VOLATILE PARALLEL UNSAFE;
 COMMENT ON FUNCTION stream_state.create_store IS 'creates a store: state per key, in shared memory';
@@ -60,7 +60,7 @@ COMMENT ON FUNCTION stream_state.compact IS 'rewrites a store''s changelog as it
 CREATE FUNCTION stream_state.store_stats(
     OUT store regclass, OUT kind text, OUT keys bigint, OUT bytes bigint, OUT events bigint,
     OUT skipped bigint, OUT late bigint, OUT expired bigint, OUT waits bigint,
-    OUT compactions bigint, OUT changelog_bytes bigint, OUT changelog regclass)
+    OUT compactions bigint, OUT changelog_bytes bigint, OUT changelog regclass, OUT ahead bigint)
 RETURNS SETOF record
 AS 'MODULE_PATHNAME', 'store_sql_stats' LANGUAGE c VOLATILE PARALLEL RESTRICTED;
 COMMENT ON FUNCTION stream_state.store_stats IS 'the rows of stream_state.stats';

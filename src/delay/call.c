@@ -225,13 +225,11 @@ check_event_time(FunctionCallInfo fcinfo, const DelayQueue *queue)
 static TimestampTz
 advanced_time(const DelayQueue *queue, const Clock *clock, TimestampTz time)
 {
-	static TimestampTz warned_statement;
-
 	if (time <= clock->latest)
 		return clock->latest;
 	if (clock_elapsed(GetCurrentTimestamp(), time) <= clock->max_ahead)
 		return time;
-	if (warned_statement != GetCurrentStatementStartTimestamp())
+	if (skip_is_first_ahead())
 		ereport(
 			WARNING,
 			(errcode(ERRCODE_WARNING),
@@ -240,7 +238,6 @@ advanced_time(const DelayQueue *queue, const Clock *clock, TimestampTz time)
 					queue->name),
 			 errhint("To allow it, set max_ahead of store \"%s\" with stream_state.alter_store.",
 					 get_rel_name(queue->clock))));
-	warned_statement = GetCurrentStatementStartTimestamp();
 	return clock->latest;
 }
 

@@ -12,23 +12,23 @@
 
 #include "forms/skip.h"
 
-static TimestampTz warned_statement = DT_NOBEGIN;
+static TimestampTz warned_of_skip = DT_NOBEGIN;
+static TimestampTz warned_of_future = DT_NOBEGIN;
 
 static void
-forget_warning(void *arg)
+forget_warning(void *warned)
 {
-	warned_statement = DT_NOBEGIN;
+	*(TimestampTz *) warned = DT_NOBEGIN;
 }
 
-/* Is this the statement's first skipped event?  If so, the caller goes on to skip_warn. */
-bool
-skip_is_first(void)
+static bool
+is_first(TimestampTz *warned)
 {
 	Portal portal;
 
-	if (warned_statement == GetCurrentStatementStartTimestamp())
+	if (*warned == GetCurrentStatementStartTimestamp())
 		return false;
-	warned_statement = GetCurrentStatementStartTimestamp();
+	*warned = GetCurrentStatementStartTimestamp();
 
 	portal = GetPortalByName("");
 	if (portal != NULL)
@@ -37,9 +37,24 @@ skip_is_first(void)
 			MemoryContextAllocZero(portal->portalContext, sizeof(MemoryContextCallback));
 
 		callback->func = forget_warning;
+		callback->arg = warned;
 		MemoryContextRegisterResetCallback(portal->portalContext, callback);
 	}
 	return true;
+}
+
+/* Is this the statement's first skipped event?  If so, the caller goes on to skip_warn. */
+bool
+skip_is_first(void)
+{
+	return is_first(&warned_of_skip);
+}
+
+/* The same for an event that is beyond max_ahead and is not skipped. */
+bool
+skip_is_first_ahead(void)
+{
+	return is_first(&warned_of_future);
 }
 
 char *

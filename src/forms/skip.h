@@ -8,6 +8,7 @@
 #include "operators/operator.h"
 
 extern bool skip_is_first(void);
+extern bool skip_is_first_ahead(void);
 extern char *skip_null_reason(const Operator *op, int parameter);
 extern void skip_warn(const Operator *op, const char *reason, const char *store, const char *key);
 

@@ -6,12 +6,14 @@
 
 #include "access/reloptions.h"
 #include "commands/defrem.h"
+#include "foreign/foreign.h"
 #include "lib/stringinfo.h"
 #include "miscadmin.h"
 #include "utils/builtins.h"
 #include "utils/guc.h"
 #include "utils/timestamp.h"
 
+#include "common/catalog.h"
 #include "common/clock.h"
 #include "store/options.h"
 
@@ -95,6 +97,48 @@ options_read(Store *store, List *options)
 							errmsg("a store has no option \"%s\"", name),
 							errhint("Change a store's settings with stream_state.alter_store.")));
 	}
+}
+
+/* The text of an option, or NULL. */
+static char *
+option_text(Oid relid, const char *name)
+{
+	ListCell *cell;
+
+	foreach(cell, GetForeignTable(relid)->options)
+	{
+		if (strcmp(lfirst_node(DefElem, cell)->defname, name) == 0)
+			return defGetString(lfirst(cell));
+	}
+	return NULL;
+}
+
+/* Sets an option or, if "value" is NULL, clears it. */
+void
+options_set(Oid relid, const char *name, const char *value)
+{
+	bool present = option_text(relid, name) != NULL;
+
+	if (value != NULL)
+		catalog_execute("ALTER FOREIGN TABLE %s OPTIONS (%s %s %s)", catalog_relation_sql(relid),
+						present ? "SET" : "ADD", name, quote_literal_cstr(value));
+	else if (present)
+		catalog_execute("ALTER FOREIGN TABLE %s OPTIONS (DROP %s)", catalog_relation_sql(relid),
+						name);
+}
+
+/*
+ * Does for a store from an older version's dump what the upgrade script does for one in place.  A
+ * store that refuses events beyond max_ahead keeps its day, and so does the clock of a delay queue.
+ */
+void
+options_migrate(const Store *store)
+{
+	const char *max_ahead = option_text(store->relid, "max_ahead");
+	bool keeps_day = store->late != STORE_LATE_APPLY || strcmp(store->kind, "delay") == 0;
+
+	if (max_ahead != NULL && strcmp(max_ahead, OPTIONS_FORMER_MAX_AHEAD) == 0)
+		options_set(store->relid, "max_ahead", keeps_day ? OPTIONS_CHOSEN_DAY : "PT15M");
 }
 
 PG_FUNCTION_INFO_V1(store_validate_options);

@@ -66,13 +66,15 @@ typedef struct StoreSlot
 	uint32 writes;
 	CommandId command; /* that writes it, if not the current one */
 	bool expired;
+	bool is_event;
 } StoreSlot;
 
 typedef enum StoreVerdict
 {
 	STORE_EVENT_APPLIES,
-	STORE_EVENT_LATE, /* to be skipped: late => 'skip' */
-	STORE_EVENT_AHEAD /* to be skipped: more than max_ahead in the future */
+	STORE_EVENT_REDATED, /* applies, but not at its own time, which is beyond max_ahead */
+	STORE_EVENT_LATE,	 /* to be skipped, by late => 'skip' */
+	STORE_EVENT_AHEAD	 /* likewise, because it is beyond max_ahead */
 } StoreVerdict;
 
 /* What store_create makes. */

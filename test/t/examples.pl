@@ -106,6 +106,16 @@ is( sql(q{SELECT count(*) FROM charges WHERE (units % 100 = 0) <> (reason LIKE '
 example_ends_with('fraud_rules', 'whereabouts', '2|changed country', '2|phone elsewhere',
 	'8|too fast');
 
+# A terminal whose clock is nine hours fast does not freeze its card's token bucket.
+sql(q{
+	SET client_min_messages = error;
+	INSERT INTO payments SELECT 10 + n, 2, at, 'DE' FROM (
+		SELECT 0 AS n, now() + '9 hours' AS at
+		UNION ALL SELECT n, timestamptz '2026-03-01 12:00Z' + n * interval '1 hour' FROM generate_series(1, 5) n) s
+	ORDER BY n});
+same_rows(q{SELECT payment FROM flags WHERE payment > 10 UNION ALL SELECT value FROM (SELECT count(*) AS value FROM allowance WHERE updated_at = '2026-03-01 17:00Z') s},
+	'SELECT 1', 'payments after one from the future');
+
 # Gaps range from a second to half an hour, so that every ttl sometimes runs out.
 sql(q{
 	TRUNCATE payments, phone_locations, flags, last_country, allowance, whereabouts;

@@ -181,6 +181,27 @@ date_event(LiveCall *live)
 		clock_check_finite(DatumGetTimestampTz(time.value), "event_time");
 }
 
+static pg_noinline void
+report_verdict(LiveCall *live, StoreVerdict verdict)
+{
+	if (verdict == STORE_EVENT_LATE)
+		skip_event(live, "it is late", -1);
+	else if (verdict == STORE_EVENT_AHEAD)
+		skip_event(live, "it is dated more than max_ahead in the future", -1);
+	else if (skip_is_first_ahead())
+		ereport(
+			WARNING,
+			(errcode(ERRCODE_WARNING),
+			 errmsg(
+				 "%s ignored the time of an event because it is more than max_ahead in the future",
+				 live->plan->op->name),
+			 errdetail(
+				 "The event was applied.  Key %s of store \"%s\" had the statement's first such event.",
+				 store_key_text(live->store, live->key, live->key_isnull), live->store->name),
+			 errhint(
+				 "Correct the sender's clock, or raise max_ahead with stream_state.alter_store.")));
+}
+
 static inline void
 lock_key(LiveCall *live)
 {
@@ -194,10 +215,7 @@ lock_key(LiveCall *live)
 	call->updated_at = live->slot.updated_at;
 	call->now = live->slot.now;
 	if (unlikely(verdict != STORE_EVENT_APPLIES))
-		skip_event(live,
-				   verdict == STORE_EVENT_LATE ? "it is late" :
-												 "it is dated more than max_ahead in the future",
-				   -1);
+		report_verdict(live, verdict);
 }
 
 /* Does everything that comes before an argument with this role. */

@@ -247,7 +247,7 @@ changelog_add(ChangeBuilder *builder, const PackedRow *row)
 	builder->bytes += bytes;
 }
 
-/* Writes what is left.  Returns the size of all the rows written. */
+/* Writes what is left, and returns the size of all the rows written.  More may be added later. */
 uint64
 changelog_end(ChangeBuilder *builder)
 {
@@ -289,8 +289,9 @@ read_header(const Store *store, TupleDesc layout, HeapTuple tuple, ChangeHeader 
 	header->bytes = tuple->t_len;
 	if (header->sequence < 0 || header->sequence > PG_INT64_MAX / 2)
 		report_damage(store, &header->tid, "Its sequence is out of range.");
-	if (header->kind != CHANGE_PUT && header->kind != CHANGE_REMOVE &&
-		header->kind != CHANGE_BASE && header->kind != CHANGE_PARKED)
+	if (header->kind != CHANGE_PUT && header->kind != CHANGE_AHEAD &&
+		header->kind != CHANGE_REMOVE && header->kind != CHANGE_BASE &&
+		header->kind != CHANGE_PARKED)
 		report_damage(store, &header->tid, "Its kind is unknown.");
 
 	for (int i = NUM_LEADING_COLUMNS; HeapTupleHasExternal(tuple) && i < layout->natts; i++)

@@ -17,6 +17,7 @@
 typedef enum ChangeKind
 {
 	CHANGE_PUT = 'p',	 /* they have these states */
+	CHANGE_AHEAD = 'a',	 /* likewise, but their times do not move the store's latest event time */
 	CHANGE_REMOVE = 'r', /* they have none */
 	CHANGE_BASE = 'b',	 /* they have these states, which a compaction wrote */
 	CHANGE_PARKED = 'x'	 /* these states expired, and have yet to reach expired_to */
@@ -37,6 +38,14 @@ typedef bool (*ChangeVisitor)(void *arg, const ChangeHeader *header, const Packe
 							  int nrows);
 
 typedef struct ChangeBuilder ChangeBuilder;
+
+/* Must a state be written as CHANGE_AHEAD, given an event time that the store has reached? */
+static inline bool
+changelog_is_ahead(const Store *store, const PackedState *state, TimestampTz latest_event)
+{
+	return store->event_clock && state->updated_at > latest_event &&
+		   state->updated_at != STORE_TIMER_UNSET;
+}
 
 extern const char *const changelog_leading_columns;
 

@@ -47,9 +47,9 @@ typedef struct Pending
 } Pending;
 
 static TimestampTz
-latest_event(TimestampTz latest, const PackedRow *rows, int nrows)
+latest_event(TimestampTz latest, const ChangeHeader *header, const PackedRow *rows, int nrows)
 {
-	for (int i = 0; i < nrows; i++)
+	for (int i = 0; header->kind != CHANGE_AHEAD && i < nrows; i++)
 	{
 		if (rows[i].state.exists && rows[i].state.updated_at != STORE_TIMER_UNSET)
 			latest = Max(latest, rows[i].state.updated_at);
@@ -80,9 +80,9 @@ restore_change(void *arg, const ChangeHeader *header, const PackedRow *rows, int
 	pg_atomic_fetch_add_u64(&table->changelog_bytes, header->bytes);
 
 	/* A compaction stands in for the removals that it swallowed. */
-	if (header->kind != CHANGE_PUT)
+	if (header->kind == CHANGE_REMOVE || header->kind == CHANGE_BASE)
 		table->removers.floor = Max(table->removers.floor, writer);
-	table->latest_event = latest_event(table->latest_event, rows, nrows);
+	table->latest_event = latest_event(table->latest_event, header, rows, nrows);
 	return keytable_restore(table, &load->store->priv->packing, rows, nrows, header->xmin,
 							load->now);
 }
@@ -156,7 +156,8 @@ restore_pending(const Load *load, Relation changelog, const Pending *pending)
 {
 	const ChangeHeader *header = &pending->header;
 	bool has_keys =
-		!pending->deletes && (header->kind == CHANGE_PUT || header->kind == CHANGE_REMOVE);
+		!pending->deletes && (header->kind == CHANGE_PUT || header->kind == CHANGE_AHEAD ||
+							  header->kind == CHANGE_REMOVE);
 	PackedRow *rows = NULL;
 	int nrows = has_keys ? changelog_read(load->store, changelog, header, &rows) : 0;
 	uint64 bytes = header->kind == CHANGE_PARKED ? 0 : header->bytes;
@@ -166,7 +167,7 @@ restore_pending(const Load *load, Relation changelog, const Pending *pending)
 		return false;
 	prepared->outcome = (Outcome){.xid = visibility_full_xid(pending->xid, load->next_xid),
 								  .changelog_bytes = pending->deletes ? -bytes : bytes,
-								  .latest_event = latest_event(DT_NOBEGIN, rows, nrows),
+								  .latest_event = latest_event(DT_NOBEGIN, header, rows, nrows),
 								  .removes = has_keys && header->kind == CHANGE_REMOVE,
 								  .parks = header->kind == CHANGE_PARKED};
 	prepared_hand_over(load->table, prepared);

@@ -350,6 +350,18 @@ keytable_measure(const KeyTable *table, uint64 *keys, uint64 *bytes)
 	}
 }
 
+/* The latest event time that has been committed, or DT_NOBEGIN. */
+TimestampTz
+keytable_latest_event(KeyTable *table)
+{
+	TimestampTz latest;
+
+	LWLockAcquire(&table->lock, LW_SHARED);
+	latest = table->latest_event;
+	LWLockRelease(&table->lock);
+	return latest;
+}
+
 /* Rounds down. */
 Tick
 keytable_tick(TimestampTz time)

@@ -71,6 +71,7 @@ typedef struct SweepRule
 extern KeyTable *keytable_create(const Packing *packing, bool event_clock);
 extern void keytable_destroy(KeyTable *table);
 extern void keytable_measure(const KeyTable *table, uint64 *keys, uint64 *bytes);
+extern TimestampTz keytable_latest_event(KeyTable *table);
 extern Tick keytable_tick(TimestampTz time);
 
 extern bool keytable_share_state(const KeyTable *table, PackedState *state);

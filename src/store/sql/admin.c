@@ -7,7 +7,6 @@
 #include "access/xact.h"
 #include "catalog/pg_class.h"
 #include "commands/defrem.h"
-#include "foreign/foreign.h"
 #include "miscadmin.h"
 #include "storage/lmgr.h"
 #include "utils/acl.h"
@@ -17,6 +16,7 @@
 
 #include "common/catalog.h"
 #include "common/clock.h"
+#include "common/extension.h"
 #include "store/definition.h"
 #include "store/options.h"
 #include "store/sql/kinds.h"
@@ -51,35 +51,20 @@ store_argument(FunctionCallInfo fcinfo)
 	return store_describe(PG_GETARG_OID(0));
 }
 
-/* Sets an option or, if "value" is NULL, clears it. */
-static void
-set_option(Oid relid, const char *name, const char *value)
-{
-	bool present = false;
-	ListCell *cell;
-
-	foreach(cell, GetForeignTable(relid)->options)
-		present |= strcmp(lfirst_node(DefElem, cell)->defname, name) == 0;
-
-	if (value != NULL)
-		catalog_execute("ALTER FOREIGN TABLE %s OPTIONS (%s %s %s)", catalog_relation_sql(relid),
-						present ? "SET" : "ADD", name, quote_literal_cstr(value));
-	else if (present)
-		catalog_execute("ALTER FOREIGN TABLE %s OPTIONS (DROP %s)", catalog_relation_sql(relid),
-						name);
-}
-
 static void
 set_span(Oid relid, const char *name, NullableDatum argument)
 {
 	const Interval *interval = argument.isnull ? NULL : DatumGetIntervalP(argument.value);
+	const char *text = NULL;
 
 	if (interval != NULL && interval->month == UNCHANGED_MONTHS)
 		return;
 	if (interval != NULL && clock_positive_span(interval, name) != SPAN_FOREVER)
-		set_option(relid, name, options_interval_text(interval));
-	else
-		set_option(relid, name, NULL);
+		text = options_interval_text(interval);
+	if (text != NULL && strcmp(name, "max_ahead") == 0 &&
+		strcmp(text, OPTIONS_FORMER_MAX_AHEAD) == 0)
+		text = OPTIONS_CHOSEN_DAY;
+	options_set(relid, name, text);
 }
 
 static void
@@ -88,8 +73,8 @@ set_late(Oid relid, NullableDatum argument)
 	const char *late = argument.isnull ? "apply" : TextDatumGetCString(argument.value);
 
 	if (late[0] != '\0')
-		set_option(relid, "late",
-				   options_late_policies[options_choose("late", late, options_late_policies)]);
+		options_set(relid, "late",
+					options_late_policies[options_choose("late", late, options_late_policies)]);
 }
 
 static void
@@ -162,6 +147,7 @@ store_sql_create(PG_FUNCTION_ARGS)
 	Oid relid;
 
 	store_require_preload();
+	extension_require_current();
 	spec.name = catalog_parse_name(text_argument(fcinfo, NAME, "name"));
 	spec.key_columns = catalog_parse_columns(text_argument(fcinfo, KEY, "key"), "key");
 	kinds_fill_spec(&spec, text_argument(fcinfo, KIND, "kind"),

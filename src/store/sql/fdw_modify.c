@@ -126,7 +126,7 @@ check_updated_at(const Store *store, TimestampTz updated_at)
 }
 
 static void
-read_new_row(const Store *store, TupleTableSlot *slot, NewRow *row)
+read_new_row(const Store *store, TupleTableSlot *slot, bool time_is_given, NewRow *row)
 {
 	const Packing *packing = &store->priv->packing;
 	int time_column = store->key_desc->natts + 1;
@@ -134,7 +134,7 @@ read_new_row(const Store *store, TupleTableSlot *slot, NewRow *row)
 	slot_getallattrs(slot);
 	memcpy(row->values, slot->tts_values, store->priv->desc->natts * sizeof(Datum));
 	memcpy(row->isnull, slot->tts_isnull, store->priv->desc->natts * sizeof(bool));
-	if (!row->isnull[time_column])
+	if (time_is_given && !row->isnull[time_column])
 		check_updated_at(store, DatumGetTimestampTz(row->values[time_column]));
 	row->updated_at = packed_split_row(packing, row->values, row->isnull);
 	packed_check_key(packing, row->values, row->isnull);
@@ -178,7 +178,7 @@ insert_row(EState *estate, ResultRelInfo *info, TupleTableSlot *slot, TupleTable
 	StoreSlot locked;
 	NewRow row;
 
-	read_new_row(modify->store, slot, &row);
+	read_new_row(modify->store, slot, true, &row);
 	lock_key(modify, &row.key, &locked);
 	if (!locked.exists)
 		result = write_new_row(modify, &locked, &row);
@@ -254,10 +254,11 @@ update_locked_row(const Modify *modify, EState *estate, ResultRelInfo *info, Tup
 {
 	Store *store = modify->store;
 	PackedKey old_key = writer_row(locked->writer, locked->held).key;
+	bool time_is_given = assigns_updated_at(store, estate, info);
 	NewRow row;
 
-	read_new_row(store, slot, &row);
-	if (!store->event_clock && !assigns_updated_at(store, estate, info))
+	read_new_row(store, slot, time_is_given, &row);
+	if (!store->event_clock && !time_is_given)
 		row.updated_at = STORE_TIMER_UNSET;
 	if (!packed_keys_equal(&store->priv->packing, &old_key, &row.key))
 	{

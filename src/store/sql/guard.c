@@ -256,7 +256,10 @@ check_store(Oid relid, const Before *family)
 	const Store *store = definition_read(relid);
 
 	if (family == NULL)
+	{
 		check_new_link(store);
+		options_migrate(store);
+	}
 	else
 	{
 		check_unchanged(family, store);
@@ -387,12 +390,15 @@ check_options(const AlterTableStmt *statement, List *changes)
 {
 	Oid relid =
 		AlterTableLookupRelation(unconstify(AlterTableStmt *, statement), AccessExclusiveLock);
-	Store *store = definition_is_store(relid) ? store_describe(relid) : NULL;
+	Store settings;
 
-	if (store != NULL && !store->event_clock && lengthens_ttl(store, changes))
+	if (!definition_is_store(relid))
+		return;
+	options_read(&settings, GetForeignTable(relid)->options);
+	if (!settings.event_clock && lengthens_ttl(&settings, changes))
 	{
 		PushActiveSnapshot(GetTransactionSnapshot());
-		sweep_store(store, NULL);
+		sweep_store(store_describe(relid), NULL);
 		PopActiveSnapshot();
 	}
 }

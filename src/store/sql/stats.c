@@ -10,6 +10,7 @@
 #include "utils/acl.h"
 #include "utils/builtins.h"
 
+#include "common/extension.h"
 #include "store/disk/load.h"
 #include "store/xact/xact.h"
 
@@ -20,8 +21,9 @@ enum
 	STATS_KEYS,
 	STATS_BYTES,
 	STATS_COUNTERS,
-	STATS_CHANGELOG_BYTES = STATS_COUNTERS + NUM_COUNTERS,
+	STATS_CHANGELOG_BYTES = STATS_COUNTERS + COUNTER_AHEAD,
 	STATS_CHANGELOG,
+	STATS_AHEAD,
 	NUM_STATS
 };
 
@@ -61,7 +63,7 @@ describe_store(Store *store, Datum *values, bool *isnull)
 	if (table != NULL)
 		describe_table(table, values, isnull);
 	for (int i = 0; i < NUM_COUNTERS; i++)
-		set_figure(values, isnull, STATS_COUNTERS + i,
+		set_figure(values, isnull, i == COUNTER_AHEAD ? STATS_AHEAD : STATS_COUNTERS + i,
 				   registered != NULL ? pg_atomic_read_u64(&registered->counters[i]) : 0);
 }
 
@@ -83,6 +85,7 @@ store_sql_stats(PG_FUNCTION_ARGS)
 	ReturnSetInfo *result = (ReturnSetInfo *) fcinfo->resultinfo;
 	ListCell *cell;
 
+	extension_require_current();
 	InitMaterializedSRF(fcinfo, 0);
 	foreach(cell, definition_list_stores())
 	{

@@ -21,6 +21,9 @@
 #include "store/xact/keylock.h"
 #include "store/xact/xact.h"
 
+/* A store whose latest event time is older than this is taken to be replaying history. */
+#define REPLAY_SPAN USECS_PER_DAY
+
 static void
 require_privilege(const Store *store, AclMode mode, int first_column)
 {
@@ -63,6 +66,7 @@ lock_slot(Writer *writer, Store *store, const PackedKey *key, LockWaitPolicy pol
 	slot->store = store;
 	slot->writer = writer;
 	slot->command = InvalidCommandId;
+	slot->is_event = false;
 	slot->writes = writer->held[slot->held].writes;
 	return true;
 }
@@ -170,6 +174,59 @@ report_late(const StoreSlot *slot, const Datum *key, const bool *key_isnull, Tim
 					 "stream_state.alter_store.")));
 }
 
+static void
+report_ahead(const Store *store, const Datum *key, const bool *key_isnull, TimestampTz event_time)
+{
+	ereport(
+		ERROR,
+		(errcode(ERRCODE_DATA_EXCEPTION),
+		 errmsg("event for store \"%s\" is dated more than max_ahead in the future", store->name),
+		 errdetail("The event of key %s is at %s.", store_key_text(store, key, key_isnull),
+				   timestamptz_to_str(event_time)),
+		 errhint("Correct the sender's clock, or raise max_ahead or set late to 'apply' with "
+				 "stream_state.alter_store.")));
+}
+
+/*
+ * When an event counts as happening if its own time cannot be believed.  During a replay the
+ * server's clock is as wrong as that time, and would make the key's next events late.
+ */
+static TimestampTz
+substitute_time(Writer *writer, const PackedState *state)
+{
+	TimestampTz now = GetCurrentTimestamp();
+	TimestampTz latest = keytable_latest_event(writer->table);
+
+	latest = Max(latest, writer->outcome.latest_event);
+	if (TIMESTAMP_IS_NOBEGIN(latest) || clock_elapsed(latest, now) <= REPLAY_SPAN)
+		return now;
+	return state->exists && state->updated_at != STORE_TIMER_UNSET ? state->updated_at : latest;
+}
+
+/* Starts an event that is dated beyond max_ahead.  It never moves the store's latest event time. */
+static pg_noinline StoreVerdict
+begin_event_ahead(Store *store, const Datum *key, const bool *key_isnull, TimestampTz event_time,
+				  StoreSlot *slot)
+{
+	Writer *writer = xact_writer(store);
+	PackedKey packed;
+	PackedState state;
+
+	writer->counts[COUNTER_AHEAD]++;
+	if (store->late == STORE_LATE_SKIP)
+		return STORE_EVENT_AHEAD;
+	if (store->late == STORE_LATE_ERROR)
+		report_ahead(store, key, key_isnull, event_time);
+
+	pack_key(writer, store, key, key_isnull, &packed);
+	lock_slot(writer, store, &packed, LockWaitBlock, slot);
+	slot->is_event = true;
+	state = writer_row(writer, slot->held).state;
+	date_slot(slot, &state, substitute_time(writer, &state), store->ttl);
+	copy_state(slot, state);
+	return STORE_EVENT_REDATED;
+}
+
 StoreVerdict
 store_begin_event(Store *store, const Datum *key, const bool *key_isnull, TimestampTz event_time,
 				  StoreSlot *slot)
@@ -182,12 +239,13 @@ store_begin_event(Store *store, const Datum *key, const bool *key_isnull, Timest
 
 	writer->counts[COUNTER_EVENTS]++;
 	if (store->event_clock && access_is_too_far_ahead(store, event_time))
-		return STORE_EVENT_AHEAD;
+		return begin_event_ahead(store, key, key_isnull, event_time, slot);
 
 	/* The clock is read while the entry is being fetched, and again after any wait. */
 	pack_key(writer, store, key, key_isnull, &packed);
 	now = store->event_clock ? event_time : GetCurrentTimestamp();
 	lock_slot(writer, store, &packed, LockWaitBlock, slot);
+	slot->is_event = true;
 	if (!store->event_clock && unlikely(writer->counts[COUNTER_WAITS] != waits))
 		now = GetCurrentTimestamp();
 	state = writer_row(writer, slot->held).state;
@@ -201,7 +259,7 @@ store_begin_event(Store *store, const Datum *key, const bool *key_isnull, Timest
 		if (store->late == STORE_LATE_ERROR)
 			report_late(slot, key, key_isnull, event_time);
 	}
-	writer->outcome.latest_event = Max(writer->outcome.latest_event, slot->now);
+	writer->outcome.latest_event = Max(writer->outcome.latest_event, now);
 	copy_state(slot, state);
 	return STORE_EVENT_APPLIES;
 }
@@ -242,7 +300,10 @@ store_put(StoreSlot *slot, const Datum *values, const bool *isnull, TimestampTz 
 	packed_check_state(packing, values, isnull);
 	packed_make_state(packing, values, isnull, updated_at, &state);
 	write_slot(slot, state);
-	if (updated_at != STORE_TIMER_UNSET)
+
+	/* A time that the key already had may stand for an event that was beyond max_ahead. */
+	if (!slot->is_event && updated_at != STORE_TIMER_UNSET &&
+		(!slot->exists || updated_at != slot->updated_at))
 		outcome->latest_event = Max(outcome->latest_event, updated_at);
 }
 

@@ -51,6 +51,7 @@ static uint64
 write_base(const Store *store, KeyTable *table, Snapshot snapshot, int64 sequence)
 {
 	ChangeBuilder *builder = changelog_begin(store, CHANGE_BASE, sequence);
+	ChangeBuilder *ahead = changelog_begin(store, CHANGE_AHEAD, sequence);
 	MemoryContext copies = AllocSetContextCreate(CurrentMemoryContext, "stream_state compaction",
 												 ALLOCSET_DEFAULT_SIZES);
 	MemoryContext previous = MemoryContextSwitchTo(copies);
@@ -59,22 +60,27 @@ write_base(const Store *store, KeyTable *table, Snapshot snapshot, int64 sequenc
 	{
 		uint32 count;
 		Glimpse *glimpses = reader_glimpse_partition(store, table, number, snapshot, &count);
+		TimestampTz latest = keytable_latest_event(table);
 
 		for (uint32 i = 0; i < count; i++)
 		{
-			if (glimpses[i].row.state.exists)
-				changelog_add(builder, &glimpses[i].row);
+			const PackedRow *row = &glimpses[i].row;
+
+			if (row->state.exists)
+				changelog_add(changelog_is_ahead(store, &row->state, latest) ? ahead : builder,
+							  row);
 		}
 		pfree(glimpses);
 		if (number == TABLE_PARTITIONS - 1 || MemoryContextMemAllocated(copies, false) > COPY_BYTES)
 		{
 			changelog_flush(builder);
+			changelog_end(ahead);
 			MemoryContextReset(copies);
 		}
 	}
 	MemoryContextSwitchTo(previous);
 	MemoryContextDelete(copies);
-	return changelog_end(builder);
+	return changelog_end(builder) + changelog_end(ahead);
 }
 
 /* Returns the bytes deleted, and sets "lowest" if there are any. */

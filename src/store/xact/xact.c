@@ -174,7 +174,8 @@ note_serializable_read(const Writer *writer)
 static void
 write_changelog(Writer *writer)
 {
-	ChangeBuilder *builders[2] = {NULL, NULL}; /* by whether the state exists */
+	static const ChangeKind kinds[] = {CHANGE_REMOVE, CHANGE_PUT, CHANGE_AHEAD};
+	ChangeBuilder *builders[lengthof(kinds)] = {NULL};
 	int64 sequence = next_sequence(writer->table);
 	Outcome *outcome = &writer->outcome;
 	bool only_read = false;
@@ -182,23 +183,24 @@ write_changelog(Writer *writer)
 	for (uint32 i = 0; i < writer->nheld; i++)
 	{
 		PackedRow row = writer_row(writer, i);
-		ChangeBuilder **builder = &builders[row.state.exists];
+		int kind = 0;
 
 		if (!has_changed(&writer->held[i]))
 		{
 			only_read = true;
 			continue;
 		}
-		if (*builder == NULL)
-			*builder = changelog_begin(writer->store, row.state.exists ? CHANGE_PUT : CHANGE_REMOVE,
-									   sequence);
-		changelog_add(*builder, &row);
+		if (row.state.exists)
+			kind = changelog_is_ahead(writer->store, &row.state, outcome->latest_event) ? 2 : 1;
+		if (builders[kind] == NULL)
+			builders[kind] = changelog_begin(writer->store, kinds[kind], sequence);
+		changelog_add(builders[kind], &row);
 	}
 	for (size_t i = 0; i < lengthof(builders); i++)
 		outcome->changelog_bytes += builders[i] != NULL ? changelog_end(builders[i]) : 0;
 
 	outcome->xid = U64FromFullTransactionId(GetTopFullTransactionIdIfAny());
-	outcome->removes = builders[false] != NULL;
+	outcome->removes = builders[0] != NULL;
 	if (outcome->removes)
 		outcome->removal_ticket = visibility_removal_ticket(writer->table);
 	if (only_read && IsolationIsSerializable())
