@@ -7,7 +7,6 @@ CREATE SCHEMA views_expressions;
 SET search_path = views_expressions, public;
 SET TimeZone = 'America/New_York';
 CREATE TYPE mood AS ENUM ('up', 'down');
-CREATE TYPE pair AS (a int, b int);
 CREATE TABLE e (k text, id int, at timestamptz, moods mood[], twice int GENERATED ALWAYS AS (id * 2) STORED);
 CREATE INDEX ON e (k);
 CREATE FUNCTION stamp(id int, at timestamptz DEFAULT clock_timestamp()) RETURNS timestamptz
@@ -41,7 +40,7 @@ SELECT CASE WHEN current_setting('server_version_num')::int < 170000 THEN 'equal
 SELECT pg_temp.try(format('CREATE VIEW v AS SELECT k, %s AS x, lag(id) OVER (PARTITION BY k) FROM e;
                            SELECT stream_state.materialize(''v'', ''bad'')', x))
 FROM unnest(ARRAY['stamp(id)', 'k::timestamptz', 'k || id::regclass', 'age(at)', 'to_char(at, ''TMDay'')',
-                  'date_trunc(''day'', now())', 'to_jsonb(ROW(id, id)::pair)', 'to_jsonb(moods)']) x;
+                  'date_trunc(''day'', now())', 'to_jsonb(ARRAY[id::regclass])', 'ROW(id, id::regtype)::text']) x;
 CREATE TABLE short (k varchar(5) PRIMARY KEY, id int);
 SELECT pg_temp.try(format('CREATE VIEW v AS %s; SELECT stream_state.materialize(''v'', ''bad'', true)', q))
 FROM unnest(ARRAY[

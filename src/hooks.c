@@ -31,6 +31,8 @@
 #include "store/sql/restore.h"
 #include "store/xact/xact.h"
 #include "views/ddl/commands.h"
+#include "views/ddl/load.h"
+#include "views/ddl/meaning.h"
 #include "views/upkeep/capture.h"
 #include "views/upkeep/stats.h"
 #include "views/upkeep/target.h"
@@ -74,7 +76,7 @@ on_object_access(ObjectAccessType access, Oid classid, Oid objectid, int subid, 
 	ddl_note_access(access, classid, objectid, arg);
 	schedule_note_access(access, classid, objectid);
 	citus_note_access(access, classid, objectid);
-	commands_note_access(access, classid, objectid);
+	meaning_note_access(access, classid, objectid);
 }
 
 static PlannedStmt *
@@ -126,10 +128,12 @@ on_executor_run(QueryDesc *query, ScanDirection direction, uint64 count COMPAT_R
 static void
 on_executor_finish(QueryDesc *query)
 {
+	uint64 held = target_position();
 	uint64 since = capture_position();
 
 	next_executor_finish(query);
 	capture_apply(since);
+	target_release(held);
 }
 
 /* The DDL watchers go before upkeep, because they may find that a target must be rebuilt. */
@@ -138,28 +142,34 @@ on_process_utility(PlannedStmt *plan, const char *query, bool read_only_tree,
 				   ProcessUtilityContext context, ParamListInfo params, QueryEnvironment *env,
 				   DestReceiver *dest, QueryCompletion *completion)
 {
+	uint64 held = target_position();
 	uint64 since = capture_position();
 	DdlStatement statement;
 	bool was_filling;
 
 	commands_check(plan->utilityStmt);
-	plan = commands_adapt(plan);
+	meaning_begin_statement(plan->utilityStmt);
 	ddl_begin_statement(&statement, plan->utilityStmt, context);
 	was_filling = live_filling_materialized_view;
 	PG_TRY();
 	{
 		live_begin_utility(plan->utilityStmt);
-		next_process_utility(plan, query, read_only_tree, context, params, env, dest, completion);
+		if (!load_run(plan->utilityStmt, completion))
+			next_process_utility(plan, query, read_only_tree, context, params, env, dest,
+								 completion);
 		ddl_report_changes(&statement);
+		meaning_report_changes(plan->utilityStmt); /* one watcher adds to these */
 	}
 	PG_FINALLY();
 	{
 		live_filling_materialized_view = was_filling;
+		meaning_end_statement();
 		ddl_end_statement(&statement);
 	}
 	PG_END_TRY();
 	if (context != PROCESS_UTILITY_SUBCOMMAND)
 		capture_end_utility(plan->utilityStmt, since);
+	target_release(held);
 }
 
 /* The stores go last, because the others may still write to one. */
@@ -167,7 +177,6 @@ static void
 on_transaction(XactEvent event, void *unused)
 {
 	capture_end_transaction(event);
-	target_end_transaction(event);
 	schedule_end_transaction(event);
 	restore_end_transaction(event);
 	xact_end_transaction(event);

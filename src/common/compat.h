@@ -102,6 +102,13 @@
 #define compat_noreturn pg_attribute_noreturn()
 #endif
 
+/* Is a TableFunc XMLTABLE, rather than JSON_TABLE? */
+#if PG_VERSION_NUM >= 170000
+#define compat_is_xmltable(function) ((function)->functype == TFT_XMLTABLE)
+#else
+#define compat_is_xmltable(function) true
+#endif
+
 /* Does the planner spare an ordered aggregate its sort where the input is in order? */
 #define COMPAT_PRESORTS_AGGREGATES (PG_VERSION_NUM >= 160000)
 

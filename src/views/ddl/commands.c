@@ -2,25 +2,20 @@
  * commands.c
  *		Commands whose harm to a target does not show in the catalogs afterwards.
  *
- * Those that change what the view would return, without firing a trigger, have the target rebuilt.
- * So do those that empty or restore a part of the target, which is derived from the sources in any
- * case.  The others are refused before they start.
+ * A command that changes a source's rows without firing a trigger has the target rebuilt.  So does
+ * one that empties or restores the target, its store or its log, since all three can be computed
+ * from the sources.  The other harmful commands are refused before they start.  Changes to
+ *functions and types are the subject of meaning.c.
  */
 #include "postgres.h"
 
 #include "catalog/index.h"
 #include "catalog/namespace.h"
-#include "catalog/objectaccess.h"
 #include "catalog/partition.h"
 #include "catalog/pg_constraint.h"
 #include "catalog/pg_inherits.h"
-#include "catalog/pg_proc.h"
-#include "catalog/pg_type.h"
-#include "commands/extension.h"
 #include "commands/trigger.h"
 #include "miscadmin.h"
-#include "nodes/makefuncs.h"
-#include "parser/parse_type.h"
 #include "utils/acl.h"
 #include "utils/lsyscache.h"
 #include "utils/rel.h"
@@ -37,8 +32,6 @@
 #include "views/upkeep/triggers.h"
 #include "views/upkeep/users.h"
 
-static bool altering_function; /* in ALTER FUNCTION, other than a change of name or owner? */
-
 static void
 rebuild(List *targets)
 {
@@ -46,27 +39,6 @@ rebuild(List *targets)
 
 	foreach(cell, targets)
 		capture_everything(lfirst_oid(cell));
-}
-
-/* A function or a type is about to give other results. */
-static void
-rebuild_users(Oid classid, Oid objectid)
-{
-	List *targets = users_keep_targets(users_linked(classid, objectid));
-	ListCell *cell;
-
-	foreach(cell, targets)
-		locks_exclude_logging(lfirst_oid(cell));
-	rebuild(targets);
-}
-
-/* A function that has users already is being replaced or altered.  The rebuild checks it again. */
-void
-commands_note_access(ObjectAccessType access, Oid classid, Oid objectid)
-{
-	if (classid == ProcedureRelationId && !IsBinaryUpgrade && !creating_extension &&
-		(access == OAT_POST_CREATE || (access == OAT_POST_ALTER && altering_function)))
-		rebuild_users(classid, objectid);
 }
 
 static void
@@ -94,7 +66,7 @@ views_guard_target(PG_FUNCTION_ARGS)
 	return PointerGetDatum(NULL);
 }
 
-/* The same for the changelog of a target's store. */
+/* Guards the changelog of a target's store, as views_guard_target guards the other tables. */
 static void
 guard_changelog(Oid store, Oid changelog, bool truncating)
 {
@@ -244,7 +216,6 @@ check_drop(const DropStmt *statement)
 void
 commands_check(const Node *command)
 {
-	altering_function = IsA(command, AlterFunctionStmt);
 	if (IsBinaryUpgrade)
 		return;
 	if (IsA(command, AlterTableStmt))
@@ -255,39 +226,6 @@ commands_check(const Node *command)
 		check_drop((DropStmt *) command);
 	else if (IsA(command, TruncateStmt))
 		check_truncate((TruncateStmt *) command);
-	else if (IsA(command, AlterEnumStmt) && ((AlterEnumStmt *) command)->oldVal != NULL)
-		rebuild_users(
-			TypeRelationId,
-			typenameTypeId(NULL, makeTypeNameFromNameList(((AlterEnumStmt *) command)->typeName)));
-}
-
-static Node *
-raw_false(void)
-{
-	A_Const *constant = makeNode(A_Const);
-
-	constant->val.boolval = *makeBoolean(false);
-	constant->location = -1;
-	return (Node *) constant;
-}
-
-/*
- * The plan to run for a command that has been checked.  A dump's rows are of no use to an immediate
- * target, and could break a unique index on it, so they are read and left out.
- */
-PlannedStmt *
-commands_adapt(PlannedStmt *plan)
-{
-	const CopyStmt *copy = (const CopyStmt *) plan->utilityStmt;
-	TargetLinks links;
-
-	if (!IsA(copy, CopyStmt) || !copy->is_from || !dump_is_running() ||
-		!target_find_links(RangeVarGetRelid(copy->relation, NoLock, true), &links) ||
-		OidIsValid(links.log))
-		return plan;
-	plan = copyObject(plan);
-	((CopyStmt *) plan->utilityStmt)->whereClause = raw_false();
-	return plan;
 }
 
 void

@@ -24,12 +24,15 @@
 #include "store/store.h"
 #include "views/ddl/commands.h"
 #include "views/ddl/materialize.h"
+#include "views/ddl/meaning.h"
 #include "views/ddl/protect.h"
 #include "views/ddl/repair.h"
 #include "views/plan/analyze.h"
 #include "views/plan/keys.h"
 #include "views/plan/pipeline.h"
+#include "views/plan/purity.h"
 #include "views/plan/rights.h"
+#include "views/plan/settings.h"
 #include "views/upkeep/capture.h"
 #include "views/upkeep/stats.h"
 #include "views/upkeep/target.h"
@@ -41,8 +44,8 @@ views_init(void)
 {
 	if (!process_shared_preload_libraries_in_progress)
 		return;
-	target_init();
 	protect_init();
+	meaning_init();
 	commands_init();
 	store_register_chore(STORE_CHORE_SLOW, repair_chore);
 }
@@ -132,7 +135,8 @@ create_table(const RangeVar *name, List *columns, const char *constraints)
 	return RangeVarGetRelid(name, NoLock, false);
 }
 
-/* The store and the log can show more than the view does. */
+/* Makes the store or the log private, since they can hold more than the view shows, and links it.
+ */
 static char *
 link_to_private(const char *link, Oid relid)
 {
@@ -171,7 +175,7 @@ create_target(const Analysis *analysis, const RangeVar *name, bool deferred)
 		links = psprintf("%s%s", links,
 						 link_to_private(LINK_LOG, create_log(analysis, pipeline, name)));
 	target = create_table(name, analyze_output_columns(analysis), links);
-	triggers_guard(target, target_current_settings());
+	triggers_guard(target, settings_record());
 	return target;
 }
 
@@ -210,6 +214,7 @@ views_materialize(PG_FUNCTION_ARGS)
 				 errhint("Create it in another schema.")));
 
 	analysis = analyze_view(PG_GETARG_OID(0));
+	purity_check(analysis);
 	leaves = materialize_lock_sources(analysis);
 	target = create_target(analysis, name, PG_GETARG_BOOL(2));
 	foreach(cell, leaves)

@@ -2,11 +2,14 @@
  * protect.c
  *		Keeping targets right under DDL.
  *
- * After a statement, each target that it may have left invalid is loaded again, which refuses the
- * statement if so.  Loading locks every source, so harmless changes to one must not cause it: two
- * of them, as in a parallel restore, would deadlock.  Triggers and indexes are judged by comparing
- * before and after instead: a restore adds them one at a time, so lacking one is no fault, but
- * losing one is.  Partitions that come or go have the target rebuilt.
+ * When a statement may have broken a target, the target's definition is loaded again.  An error in
+ * loading it refuses the statement.  Loading locks every source, so it is avoided after a harmless
+ * change to a source: two such changes at once, as in a parallel restore, would deadlock.
+ *
+ * Triggers and indexes are checked by comparing the table before and after the statement.  A
+ *restore adds them one at a time, so a table may lack one, but no statement may take one away.
+ *
+ * When a partition with rows is attached, detached or dropped, the target is rebuilt.
  */
 #include "postgres.h"
 
@@ -147,7 +150,7 @@ before_change(Oid relid)
 	return before;
 }
 
-/* Is the trigger in a role still at work, if there was one? */
+/* Does the table still have the trigger that it had in this role?  True if it had none. */
 static bool
 keep_trigger(Oid relid, const Before *before, TriggerRole role, Oid target)
 {
@@ -215,7 +218,10 @@ require_capture(Oid leaf, const Before *before, TriggerRole role, Oid target)
 		lose_trigger(before, triggers_find(before->triggers, role, named), target);
 }
 
-/* Links can be forged, so only what belongs to the target's owner follows it. */
+/*
+ * Gives the store or the log the target's new schema and owner.  Anybody can write a link to any
+ * table, so a table that did not belong to the target's former owner is left alone.
+ */
 static void
 follow_target(Oid target, Oid part, const Before *before)
 {

@@ -24,7 +24,6 @@
 #include "common/compat.h"
 #include "views/plan/analyze.h"
 #include "views/plan/keys.h"
-#include "views/plan/purity.h"
 #include "views/plan/query.h"
 
 #define FILTER_LATER "Leave it out, and apply it when you read the target."
@@ -321,7 +320,8 @@ check_level(Analysis *analysis, Query *level, const Branch *above, bool forked)
 
 /*
  * Analyzes a view as the current user, or refuses it.  Locks it and its sources.  Indexes and
- * partitions are the caller's to check, because a restore brings them one by one.
+ * partitions are the caller's to check, because a restore brings them one by one.  So is purity,
+ * which only DDL can change.
  */
 Analysis *
 analyze_view(Oid view)
@@ -338,7 +338,7 @@ analyze_view(Oid view)
 	if (analysis->window_levels == NIL)
 		analyze_refuse(view, "It has no window function.",
 					   "Read the view itself, or use a materialized view.");
-	purity_check(analysis);
+	analysis->uses = uses_collect(analysis->query);
 	keys_trace(analysis);
 	return analysis;
 }

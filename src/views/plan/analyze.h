@@ -8,6 +8,8 @@
 #include "access/tupdesc.h"
 #include "nodes/parsenodes.h"
 
+#include "views/plan/uses.h"
+
 /* A table that the view reads. */
 typedef struct Source
 {
@@ -34,6 +36,7 @@ typedef struct Analysis
 	List *window_levels; /* of Query, innermost first; their windows list the key in one order */
 	List *key;			 /* the key's expressions in the innermost of those */
 	List *output_key;	 /* the numbers of the output columns that hold the key */
+	Uses *uses;
 } Analysis;
 
 extern Analysis *analyze_view(Oid view);

@@ -54,7 +54,7 @@ query_parse(const char *sql, TupleDesc rows)
 CachedQuery *
 query_cache(PlanCache *cache, Query *query, bool is_lookup)
 {
-	MemoryContext previous = MemoryContextSwitchTo(cache->context);
+	MemoryContext previous = MemoryContextSwitchTo(cache->entry->context);
 	CachedQuery *cached = palloc0(sizeof(CachedQuery));
 
 	cached->cache = cache;
@@ -159,14 +159,15 @@ get_plan(CachedQuery *query)
 	if (query->plan != NULL)
 	{
 		lock_relations(query->plan);
-		if (query->planned_at == cache->changes)
+		if (query->planned_at == cache->entry->changes)
 			return query->plan;
 	}
+	cache_begin_reading(cache->entry);
 	plan = make_plan(query);
-	previous = MemoryContextSwitchTo(cache->context);
-	cache->relations = list_concat_unique_oid(cache->relations, plan->relationOids);
+	previous = MemoryContextSwitchTo(cache->entry->context);
 	query->plan = copyObject(plan);
-	query->planned_at = cache->changes;
+	query->planned_at = cache->entry->changes;
+	cache_depend_on_plan(cache->entry, plan->relationOids, plan->invalItems);
 	MemoryContextSwitchTo(previous);
 	return query->plan;
 }

@@ -11,15 +11,15 @@
 #include "utils/queryenvironment.h"
 #include "utils/tuplestore.h"
 
+#include "common/cache.h"
+
 /* The name under which a query reads the rows of the step before it. */
 #define QUERY_ROWS "rows"
 
-/* Where a set of queries keep their plans.  Its owner counts the changes to "relations". */
+/* Where a set of queries keep their plans.  A change to "entry" has them planned again. */
 typedef struct PlanCache
 {
-	MemoryContext context;
-	List *relations;
-	uint64 changes;
+	CacheEntry *entry;
 	Oid guard_function; /* triggers that call it do not fire for these queries */
 } PlanCache;
 

@@ -100,7 +100,11 @@ function_owner(Oid function)
 	return GetSysCacheOid1(PROCOID, Anum_pg_proc_proowner, ObjectIdGetDatum(function));
 }
 
-/* Refuses to let those of a source or a partition run as a role that their owners cannot act as. */
+/*
+ * Upkeep plans queries on a table as "role", which runs the functions in its indexes, statistics
+ * and partition key.  This refuses that unless the table's owner, or else the owner of each of
+ * those functions, already has the rights of "role".
+ */
 void
 rights_require_trust(Oid relid, Oid role)
 {
@@ -138,7 +142,7 @@ rights_require(const Analysis *analysis, Oid role)
 		const Source *source = lfirst(cell);
 		ListCell *table;
 
-		/* Upkeep can slow or fail every write to a source, which is what this privilege allows. */
+		/* Like a trigger, upkeep can slow or fail every write to a source. */
 		require(has_right(source->relid, role, ACL_TRIGGER), analysis, role, source->relid,
 				"TRIGGER on each source");
 		require(may_read_columns(source, role), analysis, role, source->relid,

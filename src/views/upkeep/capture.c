@@ -131,8 +131,9 @@ make_feed(const Source *source, int position, Oid leaf)
 	ListCell *cell;
 
 	feed->position = position;
-	feed->columns = source->columns;
-	feed->slot = ExecStoreAllNullTuple(MakeSingleTupleTableSlot(source->desc, &TTSOpsVirtual));
+	feed->columns = list_copy(source->columns);
+	feed->slot = ExecStoreAllNullTuple(
+		MakeSingleTupleTableSlot(CreateTupleDescCopy(source->desc), &TTSOpsVirtual));
 	foreach(cell, source->columns)
 	{
 		Form_pg_attribute column = TupleDescAttr(source->desc, lfirst_int(cell) - 1);

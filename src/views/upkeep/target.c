@@ -11,7 +11,6 @@
 
 #include "access/relation.h"
 #include "access/table.h"
-#include "access/xact.h"
 #include "catalog/pg_inherits.h"
 #include "catalog/pg_trigger.h"
 #include "catalog/pg_type.h"
@@ -21,10 +20,8 @@
 #include "optimizer/optimizer.h"
 #include "rewrite/rewriteManip.h"
 #include "storage/lmgr.h"
-#include "utils/guc.h"
 #include "utils/inval.h"
 #include "utils/lsyscache.h"
-#include "utils/memutils.h"
 #include "utils/rel.h"
 #include "utils/syscache.h"
 #include "utils/typcache.h"
@@ -39,64 +36,13 @@
 #include "views/upkeep/target.h"
 #include "views/upkeep/triggers.h"
 
-/* What the text of a value, or the time that a timestamp stands for, can depend on. */
-static const char *const pinned_settings[] = {"TimeZone",			"DateStyle",	"IntervalStyle",
-											  "extra_float_digits", "bytea_output", "lc_monetary"};
+static void *load_target(CacheEntry *entry);
 
-static List *cached_targets;
-static uint64 invalidations;
+static DefinitionCache targets = {"stream_state target", load_target, .counts_holds = true};
 
-/* InvalidOid stands for all relations. */
-static void
-relation_changed(Datum unused, Oid relid)
-{
-	ListCell *cell;
-
-	invalidations++;
-	foreach(cell, cached_targets)
-	{
-		PlanCache *plans = &((Target *) lfirst(cell))->plans;
-
-		if (relid == InvalidOid || list_member_oid(plans->relations, relid))
-			plans->changes++;
-	}
-}
-
-static void
-catalog_changed(Datum unused, int cache, uint32 hash)
-{
-	relation_changed(unused, InvalidOid);
-}
-
-/* Frees the definitions that are out of date. */
-void
-target_end_transaction(XactEvent event)
-{
-	ListCell *cell;
-
-	if (event != XACT_EVENT_COMMIT && event != XACT_EVENT_ABORT && event != XACT_EVENT_PREPARE)
-		return;
-	foreach(cell, cached_targets)
-	{
-		Target *target = lfirst(cell);
-
-		if (target->plans.changes == 0)
-			continue;
-		cached_targets = foreach_delete_current(cached_targets, cell);
-		MemoryContextDelete(target->plans.context);
-	}
-}
-
-void
-target_init(void)
-{
-	static const int caches[] = {PROCOID,	   TYPEOID, OPEROID,		AMOPOPID,
-								 NAMESPACEOID, AUTHOID, AUTHMEMROLEMEM, DATABASEOID};
-
-	CacheRegisterRelcacheCallback(relation_changed, (Datum) 0);
-	for (size_t i = 0; i < lengthof(caches); i++)
-		CacheRegisterSyscacheCallback(caches[i], catalog_changed, (Datum) 0);
-}
+/* The catalogs that say what a role may do, beside those of the relations themselves. */
+static const int role_catalogs[] = {AUTHOID, AUTHMEMROLEMEM, DATABASEOID};
+static uint64 rights_changes; /* to those and to functions; 0 until they are watched */
 
 /* Is this a target?  A table made with LIKE has the links too, but not the guard. */
 bool
@@ -109,7 +55,7 @@ target_read_links(Relation rel, TargetLinks *links)
 		   OidIsValid(links->store) && triggers_find_guard(RelationGetRelid(rel)) != NULL;
 }
 
-/* The same for a relation that may be gone.  Takes AccessShareLock. */
+/* Like target_read_links, for a relation that may be gone.  Takes AccessShareLock. */
 bool
 target_find_links(Oid relid, TargetLinks *links)
 {
@@ -123,32 +69,37 @@ target_find_links(Oid relid, TargetLinks *links)
 	return found;
 }
 
-/* The arguments for a new target's guard trigger. */
-List *
-target_current_settings(void)
+static void
+count_rights_change(Datum unused, int syscache, uint32 hash)
 {
-	List *values = NIL;
-
-	for (size_t i = 0; i < lengthof(pinned_settings); i++)
-		values =
-			lappend(values, makeString(pstrdup(GetConfigOption(pinned_settings[i], false, false))));
-	return values;
+	rights_changes++;
 }
 
 static void
-pin_setting(const char *name, const char *value)
+watch_rights(void)
 {
-	if (strcmp(GetConfigOption(name, false, false), value) != 0)
-		set_config_option(name, value, PGC_USERSET, PGC_S_SESSION, GUC_ACTION_SAVE, true, 0, false);
+	for (size_t i = 0; i < lengthof(role_catalogs); i++)
+		CacheRegisterSyscacheCallback(role_catalogs[i], count_rights_change, (Datum) 0);
+	CacheRegisterSyscacheCallback(PROCOID, count_rights_change, (Datum) 0);
+	rights_changes = 1;
 }
 
-/* Not part of loading, because a restore grants the rights last.  A REVOKE causes a reload. */
+/*
+ * Refuses upkeep if the owner lacks a right, or the server a setting, that the view needs.  Loading
+ * checks neither, because a restore loads the target too, and grants the rights last.
+ */
 void
 target_require_rights(Target *target)
 {
-	if (!target->rights_checked)
+	uint64 changes;
+
+	if (rights_changes == 0)
+		watch_rights();
+	changes = rights_changes;
+	if (target->rights_checked != changes)
 		rights_require(target->analysis, target->owner);
-	target->rights_checked = true;
+	target->rights_checked = changes;
+	settings_require(&target->settings, target->name);
 }
 
 /* Takes on the rights and settings of upkeep, until run_as_end. */
@@ -156,10 +107,7 @@ void
 target_become_owner(const Target *target, RunAs *saved)
 {
 	run_as_begin(saved, target->owner, target->schema);
-	pin_setting("row_security", "on");
-	pin_setting("constraint_exclusion", "off"); /* it would run functions in a source's checks */
-	for (int i = 0; i < Min(list_length(target->settings), (int) lengthof(pinned_settings)); i++)
-		pin_setting(pinned_settings[i], list_nth(target->settings, i));
+	settings_apply(&target->settings);
 }
 
 /*
@@ -306,7 +254,6 @@ static void
 read_catalog(Target *target)
 {
 	Relation rel = relation_open(target->relid, NoLock);
-	const Trigger *guard = triggers_find_guard(target->relid);
 
 	target->name = pstrdup(RelationGetRelationName(rel));
 	if (!target_read_links(rel, &target->links))
@@ -315,21 +262,63 @@ read_catalog(Target *target)
 						errhint("stream_state.materialize creates one.")));
 	target->schema = RelationGetNamespace(rel);
 	target->owner = rel->rd_rel->relowner;
-	for (int i = 0; i < guard->tgnargs; i++)
-		target->settings = lappend(target->settings, pstrdup(guard->tgargs[i]));
 	relation_close(rel, NoLock);
 }
 
 static void
-load_target(Target *target)
+depend_on_types(CacheEntry *entry, List *types)
 {
-	List *dependencies;
+	bool any = false;
+	ListCell *cell;
+
+	foreach(cell, types)
+	{
+		if (uses_is_built_in(lfirst_oid(cell)))
+			continue;
+		cache_depend_on_object(entry, TYPEOID, lfirst_oid(cell));
+		cache_depend_on_relation(entry, get_typ_typrelid(lfirst_oid(cell)));
+		any = true;
+	}
+
+	/* A user's type can gain or lose operator classes. */
+	if (any)
+		cache_depend_on_catalog(entry, AMOPOPID);
+}
+
+/* Lists what the definition was read from.  Each plan adds its own when it is made. */
+static void
+add_dependencies(CacheEntry *entry, const Target *target)
+{
+	List *relations;
+	List *items;
 	bool row_security;
+
+	extract_query_dependencies((Node *) target->analysis->query, &relations, &items, &row_security);
+	cache_depend_on_plan(entry, relations, items);
+	cache_depend_on_relation(entry, target->links.store);
+	cache_depend_on_relation(entry, target->links.log);
+	cache_depend_on_object(entry, NAMESPACEOID, target->schema);
+	cache_depend_on_object(entry, NAMESPACEOID, get_rel_namespace(target->links.view));
+	depend_on_types(entry, target->analysis->uses->types);
+
+	/* A source has policies, and only the rights of the view's owner keep them from applying. */
+	for (size_t i = 0; row_security && i < lengthof(role_catalogs); i++)
+		cache_depend_on_catalog(entry, role_catalogs[i]);
+}
+
+static void *
+load_target(CacheEntry *entry)
+{
+	Target *target = palloc0(sizeof(Target));
 	RunAs saved;
 
+	target->relid = entry->relid;
+	target->plans.entry = entry;
 	read_catalog(target);
 	target_become_owner(target, &saved);
 	target->analysis = analyze_view(target->links.view);
+	target->settings = settings_choose(triggers_find_guard(target->relid), target->analysis->uses);
+	settings_apply(&target->settings);
 	target->pipeline = pipeline_build(target->analysis);
 	target->desc = check_table(target, target->relid, analyze_output_columns(target->analysis));
 	check_store(target);
@@ -337,65 +326,44 @@ load_target(Target *target)
 		target->log_desc =
 			check_table(target, target->links.log, target_log_columns(target->pipeline));
 
-	extract_query_dependencies((Node *) target->analysis->query, &target->plans.relations,
-							   &dependencies, &row_security);
-	target->plans.relations = lappend_oid(target->plans.relations, target->relid);
-	target->plans.relations = lappend_oid(target->plans.relations, target->links.store);
-	if (OidIsValid(target->links.log))
-		target->plans.relations = lappend_oid(target->plans.relations, target->links.log);
+	add_dependencies(entry, target);
 	target->plans.guard_function = triggers_function(TRIGGER_GUARDS);
 	cache_queries(target);
 	run_as_end(&saved);
-}
-
-static Target *
-find_cached_target(Oid relid)
-{
-	ListCell *cell;
-
-	foreach(cell, cached_targets)
-	{
-		Target *target = lfirst(cell);
-		ListCell *source;
-
-		if (target->relid != relid || target->plans.changes > 0)
-			continue;
-		foreach(source, target->analysis->sources)
-			LockRelationOid(((Source *) lfirst(source))->relid, AccessShareLock);
-		if (target->plans.changes == 0)
-			return target;
-	}
-	return NULL;
+	return target;
 }
 
 /* The current definition, with the target and its sources under AccessShareLock. */
 Target *
 target_open(Oid relid)
 {
-	MemoryContext previous = CurrentMemoryContext;
-	MemoryContext context;
-	Target *target;
-	uint64 seen;
+	CacheEntry *entry;
+	ListCell *cell;
 
 	LockRelationOid(relid, AccessShareLock);
-	if ((target = find_cached_target(relid)) != NULL)
-		return target;
+	entry = cache_find(&targets, relid);
+	foreach(cell, entry != NULL ? ((Target *) entry->definition)->analysis->sources : NIL)
+		LockRelationOid(((Source *) lfirst(cell))->relid, AccessShareLock);
 
-	seen = invalidations;
-	context = AllocSetContextCreate(previous, "stream_state target", ALLOCSET_DEFAULT_SIZES);
-	MemoryContextSwitchTo(context);
-	target = palloc0(sizeof(Target));
-	target->relid = relid;
-	target->plans.context = context;
-	load_target(target);
+	/* Taking those locks may have brought news of a change. */
+	if (entry == NULL || entry->changes > 0)
+		entry = cache_load(&targets, relid);
+	cache_hold(&targets, entry);
+	return entry->definition;
+}
 
-	/* After a change that may have come too late to be seen, this definition serves only once. */
-	target->plans.changes = invalidations - seen;
-	MemoryContextSwitchTo(CacheMemoryContext);
-	cached_targets = lappend(cached_targets, target);
-	MemoryContextSetParent(context, CacheMemoryContext);
-	MemoryContextSwitchTo(previous);
-	return target;
+/* Call when a statement starts, and pass the result to target_release when it ends. */
+uint64
+target_position(void)
+{
+	return cache_position(&targets);
+}
+
+/* Lets the definitions that a statement opened be freed, once they are outdated. */
+void
+target_release(uint64 since)
+{
+	cache_release(&targets, since);
 }
 
 /* Restricts a query to the rows where an output column matches a column of the key. */
@@ -437,7 +405,7 @@ add_lookup(Target *target, uint32 null_columns)
 		match_key_column(target_rows, list_nth_int(target->analysis->output_key, i) - 1, i, isnull);
 	}
 
-	previous = MemoryContextSwitchTo(target->plans.context);
+	previous = MemoryContextSwitchTo(target->plans.entry->context);
 	lookup = palloc(sizeof(KeyLookup));
 	lookup->null_columns = null_columns;
 	lookup->source_rows = query_cache(&target->plans, source_rows, stage->nkeys > 0);

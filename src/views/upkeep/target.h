@@ -5,7 +5,6 @@
 #ifndef STREAM_STATE_VIEWS_TARGET_H
 #define STREAM_STATE_VIEWS_TARGET_H
 
-#include "access/xact.h"
 #include "storage/lockdefs.h"
 #include "utils/relcache.h"
 #include "utils/reltrigger.h"
@@ -13,6 +12,7 @@
 #include "common/run_as.h"
 #include "views/plan/pipeline.h"
 #include "views/plan/query.h"
+#include "views/plan/settings.h"
 
 /* The names of a target's links. */
 #define LINK_VIEW "stream_state_view"
@@ -28,7 +28,7 @@ typedef struct TargetLinks
 	Oid log; /* InvalidOid unless the target is deferred */
 } TargetLinks;
 
-/* Read-only, and valid until the end of the transaction. */
+/* Read-only, and valid until the statement that called target_open ends. */
 typedef struct Target
 {
 	Oid relid;
@@ -37,7 +37,7 @@ typedef struct Target
 	Oid owner;
 	TupleDesc desc;
 	TargetLinks links;
-	List *settings;
+	Settings settings;
 	Analysis *analysis;
 	Pipeline *pipeline;
 
@@ -53,7 +53,7 @@ typedef struct Target
 	CachedQuery *insert_log;
 	CachedQuery *drain_log; /* deletes and returns the log's rows */
 	List *lookups;
-	bool rights_checked;
+	uint64 rights_checked; /* the count of changes to roles and functions then, or 0 */
 } Target;
 
 /* The rows of one key, whose columns are the parameters. */
@@ -64,15 +64,14 @@ typedef struct KeyLookup
 	CachedQuery *target_rows; /* as all_rows */
 } KeyLookup;
 
-extern void target_init(void);
-extern void target_end_transaction(XactEvent event);
 extern bool target_read_links(Relation rel, TargetLinks *links);
 extern bool target_find_links(Oid relid, TargetLinks *links);
 extern Target *target_open(Oid relid);
+extern uint64 target_position(void);
+extern void target_release(uint64 since);
 extern void target_require_rights(Target *target);
 extern void target_require_indexes(const Target *target, Oid table, Oid ignored);
 extern void target_become_owner(const Target *target, RunAs *saved);
-extern List *target_current_settings(void);
 extern List *target_log_columns(const Pipeline *pipeline);
 extern const KeyLookup *target_lookup(Target *target, const bool *key_isnull);
 extern List *target_lock_leaves(const Analysis *analysis, LOCKMODE mode);

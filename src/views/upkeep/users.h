@@ -12,5 +12,6 @@ extern List *users_linked(Oid classid, Oid objectid);
 extern List *users_reading(Oid relid);
 extern List *users_owning(Oid relid);
 extern List *users_including(Oid relid);
+extern List *users_all(void);
 
 #endif /* STREAM_STATE_VIEWS_UPKEEP_USERS_H */

@@ -1,0 +1,228 @@
+/*
+ * meaning.c
+ *		Following changes to what a view's expressions mean.
+ *
+ * A view's result depends on more than its sources' rows: on functions, aggregates, the fields of
+ * row types, enum labels, domain constraints, casts to json, operator families, text search
+ * configurations and collations.  While a statement runs, this file notes the targets whose views
+ * use something that it changes.  When the statement ends, each of those views is checked again and
+ * its target is rebuilt.  An error in either step refuses the statement.
+ *
+ * Most uses are found through pg_depend.  That omits a text search configuration that comes from a
+ * column, and the whole row of a view; those are looked for among the types in each view.
+ */
+#include "postgres.h"
+
+#include "access/xact.h"
+#include "catalog/pg_amproc.h"
+#include "catalog/pg_cast.h"
+#include "catalog/pg_class.h"
+#include "catalog/pg_collation.h"
+#include "catalog/pg_database.h"
+#include "catalog/pg_proc.h"
+#include "catalog/pg_ts_config.h"
+#include "catalog/pg_ts_dict.h"
+#include "catalog/pg_type.h"
+#include "commands/dbcommands.h"
+#include "commands/extension.h"
+#include "miscadmin.h"
+#include "nodes/makefuncs.h"
+#include "parser/parse_type.h"
+#include "utils/lsyscache.h"
+#include "utils/memutils.h"
+#include "utils/snapmgr.h"
+
+#include "objects/ddl.h"
+#include "objects/dump.h"
+#include "views/ddl/meaning.h"
+#include "views/plan/purity.h"
+#include "views/upkeep/capture.h"
+#include "views/upkeep/locks.h"
+#include "views/upkeep/target.h"
+#include "views/upkeep/users.h"
+
+static List *affected;		 /* relations that may be targets, in TopMemoryContext */
+static bool alters_behavior; /* is the statement an ALTER that changes more than a name or owner? */
+
+static void
+note_targets(List *targets)
+{
+	MemoryContext previous = MemoryContextSwitchTo(TopMemoryContext);
+
+	affected = list_concat_unique_oid(affected, targets);
+	MemoryContextSwitchTo(previous);
+}
+
+/* Notes those of the targets whose views have values of a type, or else cast values to it. */
+static void
+note_users_of_type(List *targets, Oid type, bool only_casts)
+{
+	ListCell *cell;
+
+	foreach(cell, targets)
+	{
+		const Uses *uses = target_open(lfirst_oid(cell))->analysis->uses;
+
+		if (list_member_oid(only_casts ? uses->domains : uses->types, type))
+			note_targets(list_make1_oid(lfirst_oid(cell)));
+	}
+}
+
+/* This extension's upgrades keep its functions' results, and pg_upgrade keeps every target. */
+static bool
+is_following(void)
+{
+	return !IsBinaryUpgrade && !(creating_extension &&
+								 CurrentExtensionObject == get_extension_oid("stream_state", true));
+}
+
+/* OAT_POST_CREATE also stands for CREATE OR REPLACE.  A new object has no users. */
+static bool
+changes_results(ObjectAccessType access, Oid classid)
+{
+	if (classid == CastRelationId || classid == AccessMethodProcedureRelationId)
+		return access == OAT_POST_CREATE || access == OAT_DROP;
+	if (access == OAT_POST_CREATE)
+		return classid == ProcedureRelationId;
+	return access == OAT_POST_ALTER && alters_behavior &&
+		   (classid == ProcedureRelationId || classid == TypeRelationId ||
+			classid == CollationRelationId || classid == TSConfigRelationId ||
+			classid == TSDictionaryRelationId);
+}
+
+/* Call from the object access hook. */
+void
+meaning_note_access(ObjectAccessType access, Oid classid, Oid objectid)
+{
+	if (changes_results(access, classid) && is_following())
+		note_targets(users_linked(classid, objectid));
+}
+
+/* Call before each utility statement. */
+void
+meaning_begin_statement(const Node *command)
+{
+	alters_behavior = IsA(command, AlterFunctionStmt) || IsA(command, AlterCollationStmt) ||
+					  IsA(command, AlterTSConfigurationStmt) ||
+					  IsA(command, AlterTSDictionaryStmt) ||
+					  (IsA(command, AlterEnumStmt) && ((AlterEnumStmt *) command)->oldVal != NULL);
+}
+
+/*
+ * A cast to a domain fails on a value that a new constraint rejects, and then the view has no
+ * result.  A restore adds constraints to targets that it is going to rebuild anyway.
+ */
+static void
+note_domain(const AlterDomainStmt *statement)
+{
+	Oid domain;
+
+	if ((statement->subtype != 'C' && statement->subtype != 'O') || dump_is_running())
+		return;
+	domain = typenameTypeId(NULL, makeTypeNameFromNameList(statement->typeName));
+	note_users_of_type(users_keep_targets(users_linked(TypeRelationId, domain)), domain, true);
+}
+
+/* Notes the changes that are told by the kind of statement. */
+static void
+note_statement(const Node *command)
+{
+	if (IsA(command, AlterDomainStmt))
+		note_domain((const AlterDomainStmt *) command);
+	else if (IsA(command, AlterTSConfigurationStmt) || IsA(command, AlterTSDictionaryStmt))
+	{
+		note_users_of_type(users_all(), REGCONFIGOID, false);
+		note_users_of_type(users_all(), REGDICTIONARYOID, false);
+	}
+	else if (IsA(command, AlterDatabaseRefreshCollStmt) &&
+			 get_database_oid(((AlterDatabaseRefreshCollStmt *) command)->dbname, true) ==
+				 MyDatabaseId)
+		note_targets(users_all());
+}
+
+/* Checking a view runs its functions, so it is done as the target's owner. */
+static void
+check_and_rebuild(Oid relid)
+{
+	const Target *target;
+	RunAs saved;
+
+	locks_exclude_logging(relid);
+	target = target_open(relid);
+	target_become_owner(target, &saved);
+	purity_check(target->analysis);
+	run_as_end(&saved);
+	capture_everything(relid);
+}
+
+/* Call when a utility statement has run, and the DDL watchers have been told. */
+void
+meaning_report_changes(const Node *command)
+{
+	List *targets;
+	ListCell *cell;
+
+	if (is_following())
+		note_statement(command);
+	if (affected == NIL)
+		return;
+
+	targets = list_copy(affected);
+	meaning_end_statement();
+	list_sort(targets, list_oid_cmp);
+	CommandCounterIncrement();
+	PushActiveSnapshot(GetTransactionSnapshot());
+	foreach(cell, users_keep_targets(targets))
+		check_and_rebuild(lfirst_oid(cell));
+	PopActiveSnapshot();
+}
+
+/* Call also after an error. */
+void
+meaning_end_statement(void)
+{
+	list_free(affected);
+	affected = NIL;
+}
+
+/* The names, types and collations of a relation's columns, in a list that equal() can compare. */
+static void *
+describe_fields(Oid relid)
+{
+	List *fields = list_make1(NULL); /* never NIL, which would mean that the relation is new */
+	char *name;
+
+	for (AttrNumber i = 1; (name = get_attname(relid, i, true)) != NULL; i++)
+	{
+		Oid type;
+		int32 typmod;
+		Oid collation;
+
+		get_atttypetypmodcoll(relid, i, &type, &typmod, &collation);
+		fields = lappend(lappend(fields, makeString(name)),
+						 list_make3_oid(type, (Oid) typmod, collation));
+	}
+	return fields;
+}
+
+/* The columns of a table, a view or a composite type are the fields of its row type. */
+static void
+compare_fields(Oid relid, void *before)
+{
+	Oid type = get_rel_type_id(relid);
+
+	if (before == NULL || !OidIsValid(type) || !is_following() ||
+		equal(before, describe_fields(relid)))
+		return;
+	note_targets(users_linked(TypeRelationId, type));
+	if (get_rel_relkind(relid) == RELKIND_VIEW)
+		note_users_of_type(users_reading(relid), type, false);
+}
+
+void
+meaning_init(void)
+{
+	static const DdlWatcher watcher = {describe_fields, compare_fields};
+
+	ddl_watch(&watcher);
+}
