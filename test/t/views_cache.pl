@@ -14,7 +14,7 @@ $node->sql(
 	  CREATE INDEX ON events (k);
 	  CREATE FUNCTION planned() RETURNS int IMMUTABLE LANGUAGE plpgsql AS 'BEGIN RAISE NOTICE ''planned''; RETURN 0; END';
 	  CREATE FUNCTION factor() RETURNS int IMMUTABLE LANGUAGE sql AS 'SELECT 1';
-	  CREATE FUNCTION scaled(int) RETURNS int IMMUTABLE LANGUAGE sql AS 'SELECT $1 * factor()';
+	  CREATE FUNCTION scaled(int) RETURNS int IMMUTABLE RETURN $1 * factor();
 	  CREATE VIEW ranks AS SELECT k, scaled(id), row_number() OVER (PARTITION BY k ORDER BY id) FROM events WHERE id > planned();
 	  SELECT stream_state.materialize('ranks', 'ranks_now');
 	  CREATE SEQUENCE ids});
@@ -27,7 +27,7 @@ sub plans_after
 	my ($sql) = @_;
 	my $other = $node->connstr('postgres');
 	my (undef, undef, $notices) = $node->psql('postgres',
-		qq{$insert $insert DO 'BEGIN RAISE NOTICE ''start''; END';\n\\! psql -Xq -d "$other" -c "$sql"\n$insert});
+		qq{$insert $insert DO 'BEGIN RAISE NOTICE ''start''; END';\n\\! psql -Xq -o /dev/null -d "$other" -c "SET client_min_messages = warning" -c "$sql"\n$insert});
 
 	$notices =~ s/.*NOTICE:  start//s or die $notices;
 	die $notices if $notices =~ /ERROR/;
@@ -42,7 +42,10 @@ is(plans_after($_), 0, $_)
 	'CREATE FUNCTION f(int, int) RETURNS int RETURN 1; CREATE OPERATOR === (leftarg = int, rightarg = int, function = f)',
 	'CREATE ROLE a; CREATE ROLE b IN ROLE a');
 is(plans_after($_), 1, $_)
-  for ('ALTER TABLE events ADD note text', q{CREATE OR REPLACE FUNCTION factor() RETURNS int IMMUTABLE RETURN 1});
+  for (
+	'ALTER TABLE events ADD note text',
+	'CREATE OR REPLACE FUNCTION factor() RETURNS int IMMUTABLE RETURN 2',
+	q{SELECT stream_state.refresh('ranks_now', rebuild => true)});
 
 is( $node->sql(
 		qq{BEGIN;

@@ -231,12 +231,15 @@ Datum
 views_refresh(PG_FUNCTION_ARGS)
 {
 	Oid target = PG_GETARG_OID(0);
+	bool rebuild = PG_GETARG_BOOL(1);
+	uint64 held = target_position();
 
 	check_call(fcinfo, "refresh");
 	catalog_require_owner(target);
-	if (repair_target(target, false))
-		PG_RETURN_VOID();
-	if (PG_GETARG_BOOL(1) || OidIsValid(target_open(target)->links.log))
-		capture_refresh(target, PG_GETARG_BOOL(1));
+	if (rebuild)
+		target_invalidate(target);
+	if (!repair_target(target, false) && (rebuild || OidIsValid(target_open(target)->links.log)))
+		capture_refresh(target, rebuild);
+	target_release(held);
 	PG_RETURN_VOID();
 }

@@ -148,6 +148,7 @@ check_and_rebuild(Oid relid)
 	RunAs saved;
 
 	locks_exclude_logging(relid);
+	target_invalidate(relid);
 	target = target_open(relid);
 	target_become_owner(target, &saved);
 	purity_check(target->analysis);

@@ -11,6 +11,7 @@
 
 #include "access/relation.h"
 #include "access/table.h"
+#include "access/xact.h"
 #include "catalog/pg_inherits.h"
 #include "catalog/pg_trigger.h"
 #include "catalog/pg_type.h"
@@ -350,6 +351,18 @@ target_open(Oid relid)
 		entry = cache_load(&targets, relid);
 	cache_hold(&targets, entry);
 	return entry->definition;
+}
+
+/*
+ * Has every backend load the target again.  The planner replaces an immutable call whose arguments
+ * are constant with its result, and does not say that the plan depends on that function.
+ */
+void
+target_invalidate(Oid relid)
+{
+	LockRelationOid(relid, AccessShareLock);
+	CacheInvalidateRelcacheByRelid(relid);
+	CommandCounterIncrement();
 }
 
 /* Call when a statement starts, and pass the result to target_release when it ends. */

@@ -67,6 +67,7 @@ typedef struct KeyLookup
 extern bool target_read_links(Relation rel, TargetLinks *links);
 extern bool target_find_links(Oid relid, TargetLinks *links);
 extern Target *target_open(Oid relid);
+extern void target_invalidate(Oid relid);
 extern uint64 target_position(void);
 extern void target_release(uint64 since);
 extern void target_require_rights(Target *target);
