@@ -381,4 +381,5 @@ xact_init(void)
 {
 	CacheRegisterSyscacheCallback(AUTHMEMROLEMEM, on_role_change, 0);
 	CacheRegisterSyscacheCallback(AUTHOID, on_role_change, 0);
+	CacheRegisterSyscacheCallback(DATABASEOID, on_role_change, 0); /* for pg_database_owner */
 }
