@@ -199,7 +199,6 @@ delay_init(void)
 	if (!process_shared_preload_libraries_in_progress)
 		return;
 	ddl_watch(&watcher);
-	delay_queue_init();
 	live_guard_function(delay_event);
 	store_register_chore(STORE_CHORE_PROMPT, delay_chore);
 }

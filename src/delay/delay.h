@@ -63,9 +63,7 @@ typedef struct DelayQueue
 	Oid release_to; /* or InvalidOid */
 
 	/* Private. */
-	bool valid;
 	Oid value_relid; /* of a composite value */
-	MemoryContext context;
 	MemoryContextCallback on_free;
 	SPIPlanPtr plans[DELAY_STATEMENTS];
 } DelayQueue;
@@ -83,7 +81,6 @@ typedef struct DelayItem
 extern void delay_init(void);
 
 /* queue.c */
-extern void delay_queue_init(void);
 extern bool delay_is_queue(Relation rel);
 extern DelayQueue *delay_queue_open(Oid relid);
 extern const char *delay_time_column(bool event_clock);

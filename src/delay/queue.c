@@ -14,19 +14,20 @@
 #include "nodes/nodeFuncs.h"
 #include "rewrite/rewriteHandler.h"
 #include "storage/lmgr.h"
-#include "utils/inval.h"
 #include "utils/lsyscache.h"
-#include "utils/memutils.h"
 #include "utils/rel.h"
 #include "utils/rls.h"
 #include "utils/syscache.h"
 #include "utils/timestamp.h"
 
+#include "common/cache.h"
 #include "common/compat.h"
 #include "delay/delay.h"
 #include "store/store.h"
 
-static List *cached_queues;
+static void *load_queue(CacheEntry *entry);
+
+static DefinitionCache queues = {"stream_state delay", load_queue};
 
 const char *
 delay_time_column(bool event_clock)
@@ -122,59 +123,36 @@ free_plans(void *arg)
 	}
 }
 
-static DelayQueue *
-cache_queue(Relation rel)
+static void *
+load_queue(CacheEntry *entry)
 {
-	DelayQueue definition = {.valid = true};
-	DelayQueue *queue;
-	MemoryContext previous;
+	Relation rel = table_open(entry->relid, NoLock);
+	DelayQueue *queue = palloc0(sizeof(DelayQueue));
 
 	if (!delay_is_queue(rel))
 		ereport(ERROR, (errcode(ERRCODE_WRONG_OBJECT_TYPE),
 						errmsg("\"%s\" is not a delay queue", RelationGetRelationName(rel)),
 						errhint("Create one with stream_state.create_delay.")));
-	describe_queue(rel, &definition);
-
-	definition.context =
-		AllocSetContextCreate(CacheMemoryContext, "stream_state delay", ALLOCSET_SMALL_SIZES);
-	previous = MemoryContextSwitchTo(definition.context);
-	queue = palloc(sizeof(DelayQueue));
-	*queue = definition;
+	describe_queue(rel, queue);
 	queue->name = pstrdup(RelationGetRelationName(rel));
 	queue->on_free = (MemoryContextCallback){free_plans, queue};
-	MemoryContextRegisterResetCallback(queue->context, &queue->on_free);
-	MemoryContextSwitchTo(CacheMemoryContext);
-	cached_queues = lappend(cached_queues, queue);
-	MemoryContextSwitchTo(previous);
+	MemoryContextRegisterResetCallback(entry->context, &queue->on_free);
+	table_close(rel, NoLock);
+
+	/* The queue's statements have the names of schemas, and of a composite's fields, in their text.
+	 */
+	cache_depend_on_relation(entry, queue->release_to);
+	cache_depend_on_relation(entry, queue->clock);
+	cache_depend_on_relation(entry, queue->value_relid);
+	cache_depend_on_catalog(entry, NAMESPACEOID);
 	return queue;
-}
-
-/* An outdated definition lasts until the transaction ends, since an outer call may be using it. */
-static DelayQueue *
-find_cached_queue(Oid relid)
-{
-	ListCell *cell;
-
-	foreach(cell, cached_queues)
-	{
-		DelayQueue *queue = lfirst(cell);
-
-		if (!queue->valid)
-		{
-			MemoryContextSetParent(queue->context, TopTransactionContext);
-			cached_queues = foreach_delete_current(cached_queues, cell);
-		}
-		else if (queue->relid == relid)
-			return queue;
-	}
-	return NULL;
 }
 
 /* The definition, locked for writing until the transaction ends.  Checks no privilege. */
 DelayQueue *
 delay_queue_open(Oid relid)
 {
-	DelayQueue *queue;
+	const CacheEntry *entry;
 	Relation rel;
 
 	store_require_preload();
@@ -184,37 +162,8 @@ delay_queue_open(Oid relid)
 						errmsg("delay queue with OID %u does not exist", relid)));
 	if (rel->rd_rel->relrowsecurity)
 		refuse_damaged(rel, "Row-level security would keep values from being released.");
-	queue = find_cached_queue(relid);
-	if (queue == NULL)
-		queue = cache_queue(rel);
 	table_close(rel, NoLock);
-	return queue;
-}
-
-static void
-invalidate_relation(Datum arg, Oid relid)
-{
-	ListCell *cell;
-
-	foreach(cell, cached_queues)
-	{
-		DelayQueue *queue = lfirst(cell);
-
-		if (relid == InvalidOid || relid == queue->relid || relid == queue->release_to ||
-			relid == queue->clock || relid == queue->value_relid)
-			queue->valid = false;
-	}
-}
-
-static void
-invalidate_schema(Datum arg, int cache, uint32 hash)
-{
-	invalidate_relation(arg, InvalidOid);
-}
-
-void
-delay_queue_init(void)
-{
-	CacheRegisterRelcacheCallback(invalidate_relation, 0);
-	CacheRegisterSyscacheCallback(NAMESPACEOID, invalidate_schema, 0);
+	if ((entry = cache_find(&queues, relid)) == NULL)
+		entry = cache_load(&queues, relid);
+	return entry->definition;
 }

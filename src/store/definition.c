@@ -14,28 +14,20 @@
 #include "catalog/pg_type.h"
 #include "foreign/foreign.h"
 #include "storage/lmgr.h"
-#include "utils/hsearch.h"
-#include "utils/inval.h"
 #include "utils/lsyscache.h"
-#include "utils/memutils.h"
 #include "utils/rel.h"
 #include "utils/syscache.h"
 
+#include "common/cache.h"
 #include "common/catalog.h"
 #include "store/definition.h"
 #include "store/disk/changelog.h"
 #include "store/options.h"
 
-typedef struct CacheEntry
-{
-	Oid relid;
-	Store *store;
-} CacheEntry;
+static void *load_store(CacheEntry *entry);
 
-static HTAB *cache;
-static Store *last_used;
+static DefinitionCache definitions = {"stream_state store", load_store};
 static uint64 generations;
-static uint64 invalidations;
 
 static bool
 is_our_server(Oid server)
@@ -194,13 +186,10 @@ read_changelog(Store *store)
 	table_close(changelog, NoLock);
 }
 
-/* Builds a definition in a new child of the current memory context. */
+/* Builds a definition in the current memory context. */
 static Store *
 build(Oid relid, bool check_owner)
 {
-	MemoryContext context =
-		AllocSetContextCreate(CurrentMemoryContext, "stream_state store", ALLOCSET_SMALL_SIZES);
-	MemoryContext previous = MemoryContextSwitchTo(context);
 	Relation rel = table_open(relid, NoLock);
 	Store *store = palloc0(sizeof(Store));
 
@@ -210,7 +199,7 @@ build(Oid relid, bool check_owner)
 	store->owner = rel->rd_rel->relowner;
 	store->expired_to = catalog_link_target(rel, LINK_EXPIRED_TO);
 	store->priv = palloc0(sizeof(StorePrivate));
-	store->priv->context = context;
+	store->priv->context = CurrentMemoryContext;
 	store->priv->changelog = catalog_link_target(rel, LINK_CHANGELOG);
 
 	if (rel->rd_rel->relpersistence == RELPERSISTENCE_TEMP)
@@ -224,7 +213,6 @@ build(Oid relid, bool check_owner)
 	packing_init(&store->priv->packing, store->key_desc, store->state_desc);
 
 	table_close(rel, NoLock);
-	MemoryContextSwitchTo(previous);
 	return store;
 }
 
@@ -239,69 +227,29 @@ definition_read(Oid relid)
 	return build(relid, false);
 }
 
-static void
-invalidate(Datum arg, Oid relid)
+static void *
+load_store(CacheEntry *entry)
 {
-	HASH_SEQ_STATUS scan;
-	CacheEntry *entry;
+	Store *store;
 
-	invalidations++;
-	hash_seq_init(&scan, cache);
-	while ((entry = hash_seq_search(&scan)) != NULL)
-	{
-		Store *store = entry->store;
+	definition_require_store(entry->relid);
+	store = build(entry->relid, true);
+	cache_depend_on_relation(entry, store->priv->changelog);
+	cache_depend_on_relation(entry, store->expired_to);
 
-		if (!OidIsValid(relid) || relid == store->relid || relid == store->priv->changelog ||
-			relid == store->expired_to)
-			store->priv->valid = false;
-	}
-}
-
-/* The statement that delivers to expired_to names its schema. */
-static void
-invalidate_all(Datum arg, int catalog, uint32 hash)
-{
-	invalidate(arg, InvalidOid);
-}
-
-static void
-create_cache(void)
-{
-	HASHCTL control = {.keysize = sizeof(Oid), .entrysize = sizeof(CacheEntry)};
-
-	cache = hash_create("stream_state stores", 16, &control, HASH_ELEM | HASH_BLOBS);
-	CacheRegisterRelcacheCallback(invalidate, 0);
-	CacheRegisterSyscacheCallback(NAMESPACEOID, invalidate_all, 0);
-}
-
-static void
-retire_invalid(void)
-{
-	HASH_SEQ_STATUS scan;
-	CacheEntry *entry;
-
-	last_used = NULL;
-	hash_seq_init(&scan, cache);
-	while ((entry = hash_seq_search(&scan)) != NULL)
-	{
-		if (entry->store->priv->valid)
-			continue;
-		MemoryContextSetParent(entry->store->priv->context, TopTransactionContext);
-		hash_search(cache, &entry->relid, HASH_REMOVE, NULL);
-	}
+	/* The statement that delivers to expired_to has the names of schemas in its text. */
+	if (OidIsValid(store->expired_to))
+		cache_depend_on_catalog(entry, NAMESPACEOID);
+	return store;
 }
 
 /* The cached definition, or NULL.  Without a lock on the store, it may be out of date. */
 Store *
 definition_cached(Oid relid)
 {
-	if (last_used == NULL || last_used->relid != relid)
-	{
-		CacheEntry *entry = cache != NULL ? hash_search(cache, &relid, HASH_FIND, NULL) : NULL;
+	const CacheEntry *entry = cache_find(&definitions, relid);
 
-		last_used = entry != NULL ? entry->store : NULL;
-	}
-	return last_used != NULL && last_used->priv->valid ? last_used : NULL;
+	return entry != NULL ? entry->definition : NULL;
 }
 
 void
@@ -322,22 +270,8 @@ Store *
 store_describe(Oid relid)
 {
 	Store *store;
-	uint64 seen;
 
 	LockRelationOid(relid, AccessShareLock);
-	if ((store = definition_cached(relid)) != NULL)
-		return store;
-
-	definition_require_store(relid);
-	if (cache == NULL)
-		create_cache();
-	retire_invalid();
-	seen = invalidations;
-	store = build(relid, true);
-
-	/* After a change that may have come too late to be seen, this definition serves only once. */
-	store->priv->valid = seen == invalidations;
-	((CacheEntry *) hash_search(cache, &relid, HASH_ENTER, NULL))->store = store;
-	MemoryContextSetParent(store->priv->context, CacheMemoryContext);
-	return store;
+	store = definition_cached(relid);
+	return store != NULL ? store : cache_load(&definitions, relid)->definition;
 }

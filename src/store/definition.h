@@ -27,7 +27,6 @@ typedef enum StoreLock
 typedef struct StorePrivate
 {
 	MemoryContext context;
-	bool valid;
 	Oid changelog;
 	bool durable;
 	TupleDesc desc;		/* all the store's columns */
