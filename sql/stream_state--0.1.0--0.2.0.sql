@@ -40,3 +40,12 @@ AS 'MODULE_PATHNAME', 'store_sql_stats' LANGUAGE c VOLATILE PARALLEL RESTRICTED;
 COMMENT ON FUNCTION stream_state.store_stats IS 'the rows of stream_state.stats';
 CREATE OR REPLACE VIEW stream_state.stats AS SELECT * FROM stream_state.store_stats();
 DROP FUNCTION stream_state.former_store_stats;
+
+CREATE FUNCTION stream_state.run_upkeep() RETURNS trigger
+AS 'MODULE_PATHNAME', 'views_run_upkeep' LANGUAGE c VOLATILE PARALLEL UNSAFE;
+COMMENT ON FUNCTION stream_state.run_upkeep IS 'internal: applies the noted changes to their targets';
+
+CREATE TABLE stream_state.upkeep_events ();
+COMMENT ON TABLE stream_state.upkeep_events IS 'internal: stays empty, and holds the deferred trigger that runs upkeep';
+CREATE CONSTRAINT TRIGGER upkeep AFTER INSERT ON stream_state.upkeep_events
+INITIALLY DEFERRED FOR EACH ROW EXECUTE FUNCTION stream_state.run_upkeep();

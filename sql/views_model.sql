@@ -48,6 +48,26 @@ RETURN format(CASE WHEN random() < 0.6 THEN 'INSERT INTO %1$s %2$s' WHEN random(
        'INSERT INTO %1$s %2$s UNION ALL (TABLE %1$s ORDER BY id DESC LIMIT 1) ON CONFLICT (id) DO UPDATE SET v = 4',
        'DO $x$ BEGIN INSERT INTO %1$s %2$s; RAISE ''undo''; EXCEPTION WHEN raise_exception THEN END $x$') END,
   pick('a', 'b'), some_rows(), floor(random() * 9));
+CREATE TABLE noted (target int, id int);
+CREATE PROCEDURE take_notes() LANGUAGE plpgsql AS $$
+BEGIN
+  DELETE FROM noted;
+  FOR n IN 25..30 LOOP
+    EXECUTE format('INSERT INTO notes%1$s SELECT id FROM t%1$s ON CONFLICT DO NOTHING;
+                    INSERT INTO noted SELECT %1$s, id FROM t%1$s', n);
+  END LOOP;
+END $$;
+-- How many rows had a note, are still in their view, and have none.
+CREATE FUNCTION lost_notes() RETURNS bigint LANGUAGE plpgsql AS $$
+DECLARE
+  lost bigint := 0;
+BEGIN
+  FOR n IN 25..30 LOOP
+    EXECUTE format('SELECT $1 + count(*) FROM noted JOIN v%1$s USING (id)
+                    WHERE target = %1$s AND id NOT IN (TABLE notes%1$s)', n) INTO lost USING lost;
+  END LOOP;
+  RETURN lost;
+END $$;
 DO $$
 DECLARE
   change text;
@@ -59,10 +79,23 @@ BEGIN
     EXECUTE some_change();
     COMMIT;
   END LOOP;
+  -- Targets with keys.  Places shift and swap in their unique index, and every row has a note.
+  FOR n IN 25..30 LOOP
+    EXECUTE format('CREATE VIEW v%s AS SELECT id, k, row_number() OVER w AS place, %s AS value FROM %s
+                    WINDOW w AS (PARTITION BY k ORDER BY %s)', n, over_window(some_function(), 'w'),
+                   pick('a', 'b WHERE v <> 3'), pick('at, id', 'v DESC, id'));
+    PERFORM stream_state.materialize(('v' || n)::regclass, 't' || n, deferred => n % 3 = 0);
+    EXECUTE format('ALTER TABLE t%1$s ADD %2$s (id), ADD UNIQUE %3$s (k, place);
+                    CREATE TABLE notes%1$s (id int PRIMARY KEY REFERENCES t%1$s (id) ON DELETE CASCADE)',
+                   n, CASE n % 2 WHEN 0 THEN 'PRIMARY KEY' ELSE 'UNIQUE' END, pick('', 'NULLS NOT DISTINCT'));
+  END LOOP;
   FOR n IN 1..50 LOOP
+    CALL take_notes();
     change := some_change() || pick('', '; ' || some_change());
     verdict := pg_temp.after(change);
     ASSERT verdict = 'equal', format('%s differs after %s', verdict, change);
+    -- Between two statements a row can leave a view, and come back without its note.
+    ASSERT change ~ '; (INSERT|UPDATE|WITH|DELETE|TRUNCATE|DO)' OR lost_notes() = 0, 'a note is lost after ' || change;
     COMMIT;
   END LOOP;
 END $$;

@@ -45,7 +45,6 @@ static set_rel_pathlist_hook_type next_rel_pathlist;
 static create_upper_paths_hook_type next_upper_paths;
 static ExecutorStart_hook_type next_executor_start;
 static ExecutorRun_hook_type next_executor_run;
-static ExecutorFinish_hook_type next_executor_finish;
 static ProcessUtility_hook_type next_process_utility;
 
 static void
@@ -124,18 +123,6 @@ on_executor_run(QueryDesc *query, ScanDirection direction, uint64 count COMPAT_R
 		live_drain(query, count);
 }
 
-/* Targets are brought up to date after all of the statement's AFTER triggers have fired. */
-static void
-on_executor_finish(QueryDesc *query)
-{
-	uint64 held = target_position();
-	uint64 since = capture_position();
-
-	next_executor_finish(query);
-	capture_apply(since);
-	target_release(held);
-}
-
 /* The DDL watchers go before upkeep, because they may find that a target must be rebuilt. */
 static void
 on_process_utility(PlannedStmt *plan, const char *query, bool read_only_tree,
@@ -168,11 +155,14 @@ on_process_utility(PlannedStmt *plan, const char *query, bool read_only_tree,
 	}
 	PG_END_TRY();
 	if (context != PROCESS_UTILITY_SUBCOMMAND)
-		capture_end_utility(plan->utilityStmt, since);
+		capture_apply(since);
 	target_release(held);
 }
 
-/* The stores go last, because the others may still write to one. */
+/*
+ * Nothing here may run users' code: cursors are closed by now, and foreign-data wrappers may have
+ * committed.  Only before a commit or a prepare may anything fail, or write a file.
+ */
 static void
 on_transaction(XactEvent event, void *unused)
 {
@@ -210,7 +200,6 @@ hooks_install(void)
 	INSTALL(set_rel_pathlist_hook, next_rel_pathlist, NULL, on_rel_pathlist);
 	INSTALL(ExecutorStart_hook, next_executor_start, standard_ExecutorStart, on_executor_start);
 	INSTALL(ExecutorRun_hook, next_executor_run, standard_ExecutorRun, on_executor_run);
-	INSTALL(ExecutorFinish_hook, next_executor_finish, standard_ExecutorFinish, on_executor_finish);
 	INSTALL(ProcessUtility_hook, next_process_utility, standard_ProcessUtility, on_process_utility);
 	RegisterXactCallback(on_transaction, NULL);
 	RegisterSubXactCallback(on_subtransaction, NULL);

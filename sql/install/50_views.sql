@@ -16,6 +16,15 @@ CREATE FUNCTION stream_state.capture_truncate() RETURNS trigger
 AS 'MODULE_PATHNAME', 'views_capture_truncate' LANGUAGE c VOLATILE PARALLEL UNSAFE;
 COMMENT ON FUNCTION stream_state.capture_truncate IS 'internal: notes that a source was truncated';
 
+CREATE FUNCTION stream_state.run_upkeep() RETURNS trigger
+AS 'MODULE_PATHNAME', 'views_run_upkeep' LANGUAGE c VOLATILE PARALLEL UNSAFE;
+COMMENT ON FUNCTION stream_state.run_upkeep IS 'internal: applies the noted changes to their targets';
+
+CREATE TABLE stream_state.upkeep_events ();
+COMMENT ON TABLE stream_state.upkeep_events IS 'internal: stays empty, and holds the deferred trigger that runs upkeep';
+CREATE CONSTRAINT TRIGGER upkeep AFTER INSERT ON stream_state.upkeep_events
+INITIALLY DEFERRED FOR EACH ROW EXECUTE FUNCTION stream_state.run_upkeep();
+
 CREATE FUNCTION stream_state.guard_target() RETURNS trigger
 AS 'MODULE_PATHNAME', 'views_guard_target' LANGUAGE c VOLATILE PARALLEL UNSAFE;
 COMMENT ON FUNCTION stream_state.guard_target IS 'internal: lets only upkeep write a target';

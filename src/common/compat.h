@@ -34,6 +34,15 @@
 #define compat_lock_held_by_me LockHeldByMe
 #endif
 
+/* Adds a row to the indexes of a table, and checks its unique and exclusion constraints. */
+#if PG_VERSION_NUM >= 160000
+#define compat_insert_index_tuples(table, row, estate)                                             \
+	ExecInsertIndexTuples(table, row, estate, false, false, NULL, NIL, false)
+#else
+#define compat_insert_index_tuples(table, row, estate)                                             \
+	ExecInsertIndexTuples(table, row, estate, false, false, NULL, NIL)
+#endif
+
 /* Is an AlterTableCmd SET EXPRESSION? */
 #if PG_VERSION_NUM >= 170000
 #define compat_sets_generation_expression(command) ((command)->subtype == AT_SetExpression)

@@ -8,6 +8,7 @@
 #include "postgres.h"
 
 #include "access/xact.h"
+#include "commands/trigger.h"
 #include "miscadmin.h"
 #include "utils/acl.h"
 #include "utils/builtins.h"
@@ -39,6 +40,18 @@ run_as_begin(RunAs *saved, Oid role, Oid schema)
 }
 
 /*
+ * Has ordinary triggers and foreign keys act until run_as_end, also in a session whose
+ * session_replication_role is replica.  Use it for rows that are made here, and not replicated.
+ */
+void
+run_as_origin(void)
+{
+	if (SessionReplicationRole == SESSION_REPLICATION_ROLE_REPLICA)
+		set_config_option("session_replication_role", "origin", PGC_SUSET, PGC_S_SESSION,
+						  GUC_ACTION_SAVE, true, 0, false);
+}
+
+/*
  * Prepares to insert into "table" for "sender".  Both roles' code may run, in casts and in
  * triggers, so it runs as the lesser of the two, and one must have all the rights of the other.
  */
@@ -57,6 +70,7 @@ run_as_begin_delivery(RunAs *saved, Oid sender, Oid table)
 				 errdetail("One role's code would run unattended with the other's rights."),
 				 errhint("Give both objects one owner, or make one role a member of the other.")));
 	run_as_begin(saved, steps_down ? owner : sender, get_rel_namespace(table));
+	run_as_origin();
 }
 
 void

@@ -14,6 +14,7 @@ typedef struct RunAs
 
 extern void run_as_begin(RunAs *saved, Oid role, Oid schema);
 extern void run_as_begin_delivery(RunAs *saved, Oid sender, Oid table);
+extern void run_as_origin(void);
 extern void run_as_end(const RunAs *saved);
 extern ErrorData *run_in_subtransaction(void (*work)(void *arg), void *arg);
 

@@ -11,6 +11,7 @@
 #include "access/xact.h"
 #include "catalog/pg_type.h"
 #include "commands/trigger.h"
+#include "common/hashfn.h"
 #include "executor/executor.h"
 #include "nodes/makefuncs.h"
 #include "parser/analyze.h"
@@ -26,8 +27,6 @@
 #include "common/catalog.h"
 #include "common/compat.h"
 #include "views/plan/query.h"
-
-#define QUERY_TEXT "upkeep of an incremental view"
 
 typedef struct Receiver
 {
@@ -114,21 +113,41 @@ query_parameters(int count)
 	return parameters;
 }
 
+/*
+ * Gives a query the text and the identifier by which pg_stat_statements and auto_explain know it.
+ * A piece of a view would otherwise pass for the view.  The pieces of one view share an entry.
+ */
+static void
+name_query(CachedQuery *cached, Query *query, const char *sql)
+{
+	char *text =
+		psprintf("upkeep of %s: %s", catalog_relation_sql(cached->cache->entry->relid), sql);
+
+	cached->text = MemoryContextStrdup(cached->cache->entry->context, text);
+	query->queryId = hash_bytes_extended((unsigned char *) text, (int) strlen(text), 0);
+	query->stmt_location = -1;
+	query->stmt_len = 0;
+}
+
 static PlannedStmt *
-make_plan(const CachedQuery *cached)
+make_plan(CachedQuery *cached)
 {
 	Query *query = copyObject(cached->query);
+	const char *sql = "reading and computing rows";
 	int guc_level = NewGUCNestLevel();
 	PlannedStmt *plan;
 
 	if (query == NULL)
-		query = query_parse(psprintf(cached->statement, catalog_relation_sql(cached->table)),
-							cached->rows);
+	{
+		sql = psprintf(cached->statement, catalog_relation_sql(cached->table));
+		query = query_parse(sql, cached->rows);
+	}
+	name_query(cached, query, sql);
 	if (cached->is_lookup)
 		set_config_option("enable_seqscan", "off", PGC_USERSET, PGC_S_SESSION, GUC_ACTION_SAVE,
 						  true, 0, false);
 	AcquireRewriteLocks(query, true, false);
-	plan = pg_plan_query(query, QUERY_TEXT, 0, NULL);
+	plan = pg_plan_query(query, cached->text, 0, NULL);
 	plan->jitFlags = 0;
 	AtEOXact_GUC(false, guc_level);
 	return plan;
@@ -172,29 +191,33 @@ get_plan(CachedQuery *query)
 	return query->plan;
 }
 
-/* Switches the guards off in the executor's own copy of the triggers. */
+/*
+ * Changes the executor's own copy of a table's triggers.  The guards are switched off, and so are
+ * BEFORE UPDATE row triggers, which could change or skip rows.  Constraints are not deferred, which
+ * a security-restricted operation would refuse.
+ */
 static void
-disable_guards(const EState *estate, Oid guard_function)
+adjust_triggers(TriggerDesc *triggers, Oid guard_function)
 {
-	ListCell *cell;
+	bool only_guards = true;
 
-	foreach(cell, estate->es_opened_result_relations)
+	for (int i = 0; i < triggers->numtriggers; i++)
 	{
-		TriggerDesc *triggers = ((ResultRelInfo *) lfirst(cell))->ri_TrigDesc;
-		bool only_guards = triggers != NULL;
+		Trigger *trigger = &triggers->triggers[i];
 
-		for (int i = 0; triggers != NULL && i < triggers->numtriggers; i++)
-		{
-			if (triggers->triggers[i].tgfoid == guard_function)
-				triggers->triggers[i].tgenabled = TRIGGER_DISABLED;
-			else
-				only_guards = false;
-		}
-
-		/* Even a disabled trigger has a cost for each row. */
-		if (only_guards)
-			triggers->trig_insert_after_row = triggers->trig_delete_after_row = false;
+		if (trigger->tgfoid == guard_function)
+			trigger->tgenabled = TRIGGER_DISABLED;
+		else
+			only_guards = false;
+		if (trigger->tgisinternal)
+			trigger->tgdeferrable = trigger->tginitdeferred = false;
 	}
+	triggers->trig_update_before_row = false;
+
+	/* Even a disabled trigger has a cost for each row. */
+	if (only_guards)
+		triggers->trig_insert_after_row = triggers->trig_update_after_row =
+			triggers->trig_delete_after_row = false;
 }
 
 static bool
@@ -207,38 +230,79 @@ receive_row(TupleTableSlot *row, DestReceiver *self)
 	return true;
 }
 
-/* Runs a query under the active snapshot.  The consumer's memory lasts until the query ends. */
+/*
+ * Starts the executor, with "flags", under the active snapshot.  The caller goes on to query_run
+ * and query_end.
+ */
+QueryDesc *
+query_start(CachedQuery *query, QueryEnvironment *env, ParamListInfo parameters, int flags)
+{
+	PlannedStmt *plan = get_plan(query);
+	QueryDesc *desc = CreateQueryDesc(plan, query->text, GetActiveSnapshot(), InvalidSnapshot,
+									  None_Receiver, parameters, env, 0);
+	ListCell *cell;
+
+	ExecutorStart(desc, flags);
+	foreach(cell, desc->estate->es_opened_result_relations)
+	{
+		TriggerDesc *triggers = ((ResultRelInfo *) lfirst(cell))->ri_TrigDesc;
+
+		if (triggers != NULL)
+			adjust_triggers(triggers, query->cache->guard_function);
+	}
+	return desc;
+}
+
+/* Gives the rows to "consume", unless that is NULL.  Its memory lasts until query_end. */
 void
-query_read(CachedQuery *query, QueryEnvironment *env, ParamListInfo parameters, RowConsumer consume,
-		   void *arg)
+query_run(QueryDesc *desc, RowConsumer consume, void *arg)
 {
 	Receiver receiver = {*None_Receiver, consume, arg};
-	QueryDesc *desc;
 
-	receiver.base.receiveSlot = receive_row;
-	desc = CreateQueryDesc(get_plan(query), QUERY_TEXT, GetActiveSnapshot(), InvalidSnapshot,
-						   &receiver.base, parameters, env, 0);
-	ExecutorStart(desc, 0);
-	disable_guards(desc->estate, query->cache->guard_function);
+	if (consume != NULL)
+		receiver.base.receiveSlot = receive_row;
+	desc->dest = &receiver.base;
 	compat_executor_run(desc);
+	desc->dest = None_Receiver;
+}
+
+void
+query_end(QueryDesc *desc)
+{
 	ExecutorFinish(desc);
 	ExecutorEnd(desc);
 	FreeQueryDesc(desc);
 }
 
-/* Runs an INSERT or DELETE that returns nothing, as a command of its own. */
+/* Runs a query from start to end. */
 void
-query_write(CachedQuery *query, QueryEnvironment *env, ParamListInfo parameters)
+query_read(CachedQuery *query, QueryEnvironment *env, ParamListInfo parameters, RowConsumer consume,
+		   void *arg)
 {
+	QueryDesc *desc = query_start(query, env, parameters, 0);
+
+	query_run(desc, consume, arg);
+	query_end(desc);
+}
+
+/* Runs a statement that writes a table, as a command of its own. */
+void
+query_write(CachedQuery *query, QueryEnvironment *env, ParamListInfo parameters, int flags)
+{
+	QueryDesc *desc;
+
 	query_push_latest_snapshot();
-	query_read(query, env, parameters, NULL, NULL);
+	desc = query_start(query, env, parameters, flags);
+	query_run(desc, NULL, NULL);
+	query_end(desc);
 	PopActiveSnapshot();
 	CommandCounterIncrement();
 }
 
 /*
- * Sees all that has committed, and all of this transaction's work, at any isolation level.  Plans
- * catch up too, which locking a table for the second time would not make them do.
+ * Pushes a snapshot that sees all that has committed, and all of this transaction's work, at any
+ * isolation level.  Invalidations are read too, so that plans know of every partition that it sees.
+ * Locking a table that is already locked would not read them.
  */
 void
 query_push_latest_snapshot(void)

@@ -5,6 +5,7 @@
 #ifndef STREAM_STATE_VIEWS_QUERY_H
 #define STREAM_STATE_VIEWS_QUERY_H
 
+#include "executor/execdesc.h"
 #include "executor/tuptable.h"
 #include "nodes/params.h"
 #include "nodes/plannodes.h"
@@ -19,7 +20,7 @@
 /* Where a set of queries keep their plans.  A change to "entry" has them planned again. */
 typedef struct PlanCache
 {
-	CacheEntry *entry;
+	CacheEntry *entry;	/* of the target whose upkeep they are part of */
 	Oid guard_function; /* triggers that call it do not fire for these queries */
 } PlanCache;
 
@@ -33,7 +34,8 @@ typedef struct CachedQuery
 	Oid table;
 	TupleDesc rows;
 
-	bool is_lookup; /* should use an index, however small the table is now */
+	bool is_lookup;	  /* should use an index, however small the table is now */
+	const char *text; /* for statistics and logs; set with the plan */
 	PlannedStmt *plan;
 	uint64 planned_at; /* the cache's count of changes then */
 } CachedQuery;
@@ -48,9 +50,14 @@ extern RangeTblEntry *query_rows_entry(const char *name, TupleDesc desc);
 extern QueryEnvironment *query_provide(QueryEnvironment *env, const char *name, TupleDesc desc,
 									   Tuplestorestate *rows);
 extern ParamListInfo query_parameters(int count);
+extern QueryDesc *query_start(CachedQuery *query, QueryEnvironment *env, ParamListInfo parameters,
+							  int flags);
+extern void query_run(QueryDesc *desc, RowConsumer consume, void *arg);
+extern void query_end(QueryDesc *desc);
 extern void query_read(CachedQuery *query, QueryEnvironment *env, ParamListInfo parameters,
 					   RowConsumer consume, void *arg);
-extern void query_write(CachedQuery *query, QueryEnvironment *env, ParamListInfo parameters);
+extern void query_write(CachedQuery *query, QueryEnvironment *env, ParamListInfo parameters,
+						int flags);
 extern void query_push_latest_snapshot(void);
 
 #endif /* STREAM_STATE_VIEWS_QUERY_H */

@@ -6,11 +6,9 @@
 #define STREAM_STATE_VIEWS_UPKEEP_CAPTURE_H
 
 #include "access/xact.h"
-#include "nodes/nodes.h"
 
 extern uint64 capture_position(void);
 extern void capture_apply(uint64 since);
-extern void capture_end_utility(const Node *command, uint64 since);
 extern void capture_end_transaction(XactEvent event);
 extern void capture_abort_subtransaction(SubTransactionId ended);
 

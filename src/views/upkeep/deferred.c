@@ -36,6 +36,7 @@ deferred_begin_log(Target *target)
 {
 	LogWriter *writer = palloc(sizeof(LogWriter));
 
+	Assert(locks_write_has_begun(target));
 	writer->target = target;
 	writer->rows = tuplestore_begin_heap(false, false, work_mem);
 	writer->slot = MakeSingleTupleTableSlot(target->log_desc, &TTSOpsVirtual);
@@ -66,7 +67,7 @@ deferred_end_log(LogWriter *writer)
 
 	if (tuplestore_tuple_count(writer->rows) > 0)
 		query_write(target->insert_log,
-					query_provide(NULL, QUERY_ROWS, target->log_desc, writer->rows), NULL);
+					query_provide(NULL, QUERY_ROWS, target->log_desc, writer->rows), NULL, 0);
 	tuplestore_end(writer->rows);
 }
 
@@ -106,6 +107,7 @@ deferred_refresh(Target *target, bool rebuild)
 {
 	Drain drain = {input_begin(linitial(target->pipeline->stages), work_mem, NULL), rebuild};
 
+	Assert(locks_upkeep_is_excluded(target));
 	query_read(target->drain_log, NULL, NULL, drain_row, &drain);
 	deferred_log_event(target, CHANGE_REFRESH);
 	if (drain.everything)

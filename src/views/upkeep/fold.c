@@ -39,7 +39,7 @@ typedef struct Key
 	bool late;
 } Key;
 
-/* A stage at work. */
+/* A stage, and what is needed to run rows through it. */
 typedef struct Step
 {
 	const Stage *stage;
@@ -50,7 +50,8 @@ typedef struct Step
 	TupleTableSlot *result;
 } Step;
 
-typedef struct Fold
+/* One run of an Input through all stages. */
+typedef struct Pass
 {
 	Target *target;
 	Store *store;
@@ -63,7 +64,7 @@ typedef struct Fold
 	MemoryContext chunk_context;
 	Key *keys[CHUNK_KEYS];
 	int nkeys;
-} Fold;
+} Pass;
 
 static int
 sort_column_count(const Stage *stage)
@@ -243,22 +244,23 @@ copy_columns(const TupleTableSlot *row, int first, int count, Datum *values, boo
 
 /* Locks the key of the next row, and adds it to the chunk. */
 static Key *
-lock_key(Fold *fold, const Step *step)
+lock_key(Pass *pass, const Step *step)
 {
 	int nkeys = step->stage->nkeys;
-	int nstates = fold->store->state_desc->natts;
+	int nstates = pass->store->state_desc->natts;
 	Key *key = palloc0(sizeof(Key) + (nkeys + nstates) * (sizeof(Datum) + sizeof(bool)));
 
+	/* The key's columns and the state's share two arrays, which follow the struct. */
 	key->values = (Datum *) (key + 1);
 	key->isnull = (bool *) (key->values + nkeys + nstates);
 	key->state.values = key->values + nkeys;
 	key->state.isnull = key->isnull + nkeys;
 	copy_columns(step->row, 0, nkeys, key->values, key->isnull);
 
-	store_lock_key(fold->store, key->values, key->isnull, &key->state);
-	if (!key->state.exists || fold->late_keys == NULL)
+	store_lock_key(pass->store, key->values, key->isnull, &key->state);
+	if (!key->state.exists || pass->late_keys == NULL)
 		memset(key->state.isnull, true, nstates * sizeof(bool));
-	fold->keys[fold->nkeys++] = key;
+	pass->keys[pass->nkeys++] = key;
 	return key;
 }
 
@@ -270,7 +272,7 @@ rows_so_far(const Stage *stage, const Key *key)
 	return key->state.isnull[column] ? 0 : DatumGetInt64(key->state.values[column]);
 }
 
-/* Can the key go on from its state with the next row, which is its first new one? */
+/* The next row is the key's first new one.  Does it come after all that the state has seen? */
 static bool
 can_resume(const Step *step, const Key *key)
 {
@@ -285,14 +287,14 @@ can_resume(const Step *step, const Key *key)
 }
 
 static void
-apply_row(Fold *fold, Step *step, int64 row_number, Tuplestorestate *results)
+apply_row(Pass *pass, Step *step, int64 row_number, Tuplestorestate *results)
 {
-	MemoryContext previous = MemoryContextSwitchTo(fold->econtext->ecxt_per_tuple_memory);
+	MemoryContext previous = MemoryContextSwitchTo(pass->econtext->ecxt_per_tuple_memory);
 	TupleTableSlot *result = step->result;
 	int column = step->stage->input_desc->natts;
 	ListCell *cell;
 
-	fold->econtext->ecxt_scantuple = step->row;
+	pass->econtext->ecxt_scantuple = step->row;
 	store_columns(result, step->row, column);
 	foreach(cell, step->resumers)
 	{
@@ -302,7 +304,7 @@ apply_row(Fold *fold, Step *step, int64 row_number, Tuplestorestate *results)
 	}
 	tuplestore_puttupleslot(results, result);
 	MemoryContextSwitchTo(previous);
-	ResetExprContext(fold->econtext);
+	ResetExprContext(pass->econtext);
 }
 
 static void
@@ -323,22 +325,22 @@ save_state(const Step *step, Key *key, int64 rows)
 
 /* Takes all the rows of a key through one stage, and returns how many were applied. */
 static int64
-fold_key(Fold *fold, Step *step, Key *key, Input *input, Tuplestorestate *results)
+fold_key(Pass *pass, Step *step, Key *key, Input *input, Tuplestorestate *results)
 {
 	int64 before = rows_so_far(step->stage, key);
 	int64 rows = before;
 	ListCell *cell;
 
-	key->late = fold->late_keys != NULL && !can_resume(step, key);
+	key->late = pass->late_keys != NULL && !can_resume(step, key);
 	if (key->late)
-		tuplestore_puttupleslot(fold->late_keys, step->row);
+		tuplestore_puttupleslot(pass->late_keys, step->row);
 	foreach(cell, step->resumers)
 		resume_load(lfirst(cell), key->state.values, key->state.isnull);
 	do
 	{
 		if (!key->late && !row_is_marker(step))
 		{
-			apply_row(fold, step, ++rows, results);
+			apply_row(pass, step, ++rows, results);
 			progress_count(input->progress, "computed");
 		}
 		advance(step, input);
@@ -350,24 +352,24 @@ fold_key(Fold *fold, Step *step, Key *key, Input *input, Tuplestorestate *result
 }
 
 static Tuplestorestate *
-fold_first_stage(Fold *fold, Input *input)
+fold_first_stage(Pass *pass, Input *input)
 {
-	Step *step = linitial(fold->steps);
+	Step *step = linitial(pass->steps);
 	Tuplestorestate *results = tuplestore_begin_heap(false, false, work_mem);
 
-	fold->nkeys = 0;
-	while (!TTS_EMPTY(step->row) && fold->nkeys < CHUNK_KEYS)
+	pass->nkeys = 0;
+	while (!TTS_EMPTY(step->row) && pass->nkeys < CHUNK_KEYS)
 	{
-		Key *key = lock_key(fold, step);
+		Key *key = lock_key(pass, step);
 
-		key->new_rows = fold_key(fold, step, key, input, results);
+		key->new_rows = fold_key(pass, step, key, input, results);
 	}
 	return results;
 }
 
 /* Runs a query over the results of a stage, and frees them. */
 static void
-pass_on(Tuplestorestate *results, const Step *from, CachedQuery *query, RowConsumer consume,
+hand_on(Tuplestorestate *results, const Step *from, CachedQuery *query, RowConsumer consume,
 		void *arg)
 {
 	query_read(query, query_provide(NULL, QUERY_ROWS, from->stage->output_desc, results), NULL,
@@ -376,34 +378,34 @@ pass_on(Tuplestorestate *results, const Step *from, CachedQuery *query, RowConsu
 }
 
 static Tuplestorestate *
-fold_later_stage(Fold *fold, int number, Tuplestorestate *earlier)
+fold_later_stage(Pass *pass, int number, Tuplestorestate *earlier)
 {
-	Step *step = list_nth(fold->steps, number);
+	Step *step = list_nth(pass->steps, number);
 	Input *input = input_begin(step->stage, work_mem, NULL);
 	Tuplestorestate *results = tuplestore_begin_heap(false, false, work_mem);
 
-	pass_on(earlier, list_nth(fold->steps, number - 1),
-			list_nth(fold->target->stage_inputs, number), input_add_row, input);
+	hand_on(earlier, list_nth(pass->steps, number - 1),
+			list_nth(pass->target->stage_inputs, number), input_add_row, input);
 	tuplesort_performsort(input->sort);
 	advance(step, input);
-	for (int i = 0; i < fold->nkeys; i++)
+	for (int i = 0; i < pass->nkeys; i++)
 	{
-		if (row_has_key(step, fold->keys[i]))
-			fold_key(fold, step, fold->keys[i], input, results);
+		if (row_has_key(step, pass->keys[i]))
+			fold_key(pass, step, pass->keys[i], input, results);
 	}
 	if (!TTS_EMPTY(step->row))
-		elog(ERROR, "a row of \"%s\" changed its key between windows", fold->target->name);
+		elog(ERROR, "a row of \"%s\" changed its key between windows", pass->target->name);
 	tuplesort_end(input->sort);
 	return results;
 }
 
-/* Writes the chunk's states.  A key without rows has none. */
+/* Saves the states of the chunk's keys, and removes those of keys that no longer have rows. */
 static void
-store_keys(Fold *fold)
+store_keys(Pass *pass)
 {
-	for (int i = 0; i < fold->nkeys; i++)
+	for (int i = 0; i < pass->nkeys; i++)
 	{
-		Key *key = fold->keys[i];
+		Key *key = pass->keys[i];
 
 		if (key->late)
 			continue;
@@ -411,49 +413,49 @@ store_keys(Fold *fold)
 			store_put(&key->state, key->state.values, key->state.isnull, key->state.now);
 		else if (key->state.exists)
 			store_remove(&key->state);
-		fold->total_rows += key->new_rows;
+		pass->total_rows += key->new_rows;
 	}
-	fold->total_keys += fold->nkeys;
+	pass->total_keys += pass->nkeys;
 }
 
 static void
-fold_chunk(Fold *fold, Input *input, Output *output)
+fold_chunk(Pass *pass, Input *input, Output *output)
 {
-	MemoryContext previous = MemoryContextSwitchTo(fold->chunk_context);
-	Tuplestorestate *results = fold_first_stage(fold, input);
+	MemoryContext previous = MemoryContextSwitchTo(pass->chunk_context);
+	Tuplestorestate *results = fold_first_stage(pass, input);
 
-	for (int number = 1; number < list_length(fold->steps); number++)
-		results = fold_later_stage(fold, number, results);
-	pass_on(results, llast(fold->steps), fold->target->output, output_add_new, output);
-	store_keys(fold);
+	for (int number = 1; number < list_length(pass->steps); number++)
+		results = fold_later_stage(pass, number, results);
+	hand_on(results, llast(pass->steps), pass->target->output, output_add_new, output);
+	store_keys(pass);
 	MemoryContextSwitchTo(previous);
-	MemoryContextReset(fold->chunk_context);
+	MemoryContextReset(pass->chunk_context);
 }
 
-static Fold *
+static Pass *
 fold_all(Target *target, Input *input, Output *output, Tuplestorestate *late_keys)
 {
-	Fold *fold = palloc0(sizeof(Fold));
+	Pass *pass = palloc0(sizeof(Pass));
 	Step *first;
 	ListCell *cell;
 
-	fold->target = target;
-	fold->store = store_open(target->links.store);
-	fold->late_keys = late_keys;
-	fold->econtext = CreateStandaloneExprContext();
-	fold->chunk_context =
+	pass->target = target;
+	pass->store = store_open(target->links.store);
+	pass->late_keys = late_keys;
+	pass->econtext = CreateStandaloneExprContext();
+	pass->chunk_context =
 		AllocSetContextCreate(CurrentMemoryContext, "stream_state keys", ALLOCSET_DEFAULT_SIZES);
 	foreach(cell, target->pipeline->stages)
-		fold->steps = lappend(fold->steps, begin_step(lfirst(cell), fold->econtext));
+		pass->steps = lappend(pass->steps, begin_step(lfirst(cell), pass->econtext));
 
-	first = linitial(fold->steps);
+	first = linitial(pass->steps);
 	tuplesort_performsort(input->sort);
 	advance(first, input);
 	while (!TTS_EMPTY(first->row))
-		fold_chunk(fold, input, output);
+		fold_chunk(pass, input, output);
 	tuplesort_end(input->sort);
-	FreeExprContext(fold->econtext, true);
-	return fold;
+	FreeExprContext(pass->econtext, true);
+	return pass;
 }
 
 /*

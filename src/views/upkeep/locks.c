@@ -22,6 +22,7 @@
 #include "utils/lsyscache.h"
 
 #include "common/catalog.h"
+#include "common/compat.h"
 #include "common/hold.h"
 #include "objects/ddl.h"
 #include "objects/dump.h"
@@ -38,7 +39,10 @@ typedef struct Wanted
 	LOCKMODE mode;
 } Wanted;
 
-/* Call before evaluating any of the view's expressions for a writer. */
+/*
+ * Takes the lock of a transaction that writes a source.  Call before evaluating any of the view's
+ * expressions, so that a command which replaces one of their functions waits for the transaction.
+ */
 void
 locks_begin_write(const Target *target)
 {
@@ -59,7 +63,34 @@ locks_exclude_upkeep(const Target *target)
 	hold_object(target->relid, 0);
 }
 
-/* Waits for, and then keeps out, the writers of a deferred target, whose rows hold old results. */
+/* Has this transaction called locks_exclude_upkeep?  For assertions. */
+bool
+locks_upkeep_is_excluded(const Target *target)
+{
+	LOCKTAG tag;
+
+	if (OidIsValid(target->links.log))
+		SET_LOCKTAG_OBJECT(tag, MyDatabaseId, RelationRelationId, target->relid, 0);
+	else
+		SET_LOCKTAG_RELATION(tag, MyDatabaseId, target->relid);
+	return compat_lock_held_by_me(&tag, ExclusiveLock);
+}
+
+/* Has it called locks_begin_write?  For assertions. */
+bool
+locks_write_has_begun(const Target *target)
+{
+	LOCKTAG tag;
+
+	SET_LOCKTAG_RELATION(tag, MyDatabaseId,
+						 OidIsValid(target->links.log) ? target->links.log : target->relid);
+	return compat_lock_held_by_me(&tag, RowExclusiveLock);
+}
+
+/*
+ * Waits for, and then keeps out, the writers of a deferred target.  Call before changing a function
+ * of its view, because the rows that they log hold that function's results.
+ */
 void
 locks_exclude_logging(Oid target)
 {
@@ -89,7 +120,10 @@ want(List *wanted, Oid relid, LOCKMODE mode)
 	return lappend(wanted, lock);
 }
 
-/* Adds the sources above a partition: with their writers stopped, the other locks come free. */
+/*
+ * Adds the partitioned sources that a partition belongs to.  Locking those stops new writers, after
+ * which the locks on their partitions and targets become free.
+ */
 static List *
 want_sources_above(List *wanted, Oid relid)
 {
@@ -146,7 +180,11 @@ drain_writers(List *wanted)
 	}
 }
 
-/* "wanted" has parents before their partitions, and targets last. */
+/*
+ * Takes all of the locks, or failing that stops the writers that keep them busy.  "wanted" must
+ * have parents before their partitions, and targets last, which is the order in which writers lock
+ * them.
+ */
 static void
 take_all(List *wanted)
 {

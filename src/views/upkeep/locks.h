@@ -9,6 +9,8 @@
 
 extern void locks_begin_write(const Target *target);
 extern void locks_exclude_upkeep(const Target *target);
+extern bool locks_upkeep_is_excluded(const Target *target);
+extern bool locks_write_has_begun(const Target *target);
 extern void locks_exclude_logging(Oid target);
 extern void locks_take_turn_in_dump(void);
 extern void locks_before_rebuild(List *relations);

@@ -4,8 +4,8 @@
  *
  * New rows wait in a tuplestore.  Those that replace old ones also go, with the old ones, into a
  * sort by a hash of their bytes, which needs no operator of any column's type.  An old row that
- * meets an identical new one stays, and that new one is dropped.  All deletions come before all
- * insertions, so that users' unique indexes hold throughout.
+ * meets an identical new one stays, and that new one is dropped.  Of the rest, the rows that
+ * pairing.c finds to be two versions of one row are updated, and the others deleted or inserted.
  */
 #include "postgres.h"
 
@@ -14,16 +14,13 @@
 #include "common/hashfn.h"
 #include "executor/executor.h"
 #include "miscadmin.h"
-#include "utils/array.h"
 #include "utils/datum.h"
 #include "utils/memutils.h"
 
 #include "views/plan/query.h"
+#include "views/upkeep/edit.h"
 #include "views/upkeep/output.h"
 #include "views/upkeep/progress.h"
-
-/* The most rows that one statement deletes or inserts. */
-#define STATEMENT_ROWS 65536
 
 /* What follows the target's columns in the sort. */
 enum
@@ -45,11 +42,14 @@ struct Output
 	/* Once new rows replace old ones. */
 	Tuplesortstate *sort;
 	TupleTableSlot *slot;
-	bits8 *unchanged;		 /* by ordinal */
-	ArrayBuildState *doomed; /* the ctids of the next rows to delete */
+	bits8 *unchanged; /* by ordinal */
+
+	/* While the target is written. */
+	Edit *edit;
+	Pairing *pairing; /* NULL unless rows may be updated */
 };
 
-/* New rows that are identical. */
+/* A set of identical new rows, and how many of them an identical old row has been found for. */
 typedef struct Twins
 {
 	TupleTableSlot *row;
@@ -201,23 +201,9 @@ find_twins(const Output *output, List **group, TupleTableSlot *row)
 	return twins;
 }
 
-static void
-delete_doomed(Output *output)
-{
-	ParamListInfo parameters;
-
-	if (output->doomed == NULL)
-		return;
-	parameters = query_parameters(1);
-	parameters->params[0].ptype = TIDARRAYOID;
-	parameters->params[0].value = makeArrayResult(output->doomed, CurrentMemoryContext);
-	output->doomed = NULL;
-	query_write(output->target->delete_rows, NULL, parameters);
-}
-
-/* Pairs a sorted row off.  "context" outlives its group. */
-static void
-match_row(Output *output, Twins *twins, const TupleTableSlot *row, MemoryContext context)
+/* Notes a new row, or matches an old one with a new one.  Returns false if none is left for it. */
+static bool
+match_row(Output *output, Twins *twins, const TupleTableSlot *row)
 {
 	int natts = output->target->desc->natts;
 	int64 *ordinal;
@@ -234,17 +220,26 @@ match_row(Output *output, Twins *twins, const TupleTableSlot *row, MemoryContext
 		output->unchanged[*ordinal / BITS_PER_BYTE] |= 1 << (*ordinal % BITS_PER_BYTE);
 	}
 	else
-	{
-		output->doomed = accumArrayResult(output->doomed, row->tts_values[natts + SORT_CTID], false,
-										  TIDOID, context);
-		if (output->doomed->nelems == STATEMENT_ROWS)
-			delete_doomed(output);
-	}
+		return false;
+	return true;
 }
 
-/* Deletes the old rows that match no new one, and marks the new ones that were matched. */
+/* Takes an old row that is not among the new ones. */
 static void
-delete_differences(Output *output)
+drop_old_row(const Output *output, const TupleTableSlot *row)
+{
+	ItemPointer ctid =
+		(ItemPointer) DatumGetPointer(row->tts_values[output->target->desc->natts + SORT_CTID]);
+
+	if (output->pairing != NULL)
+		pairing_put(output->pairing, output->pairing->unpaired, row, ctid);
+	else
+		edit_delete(output->edit, ctid);
+}
+
+/* Drops the old rows that match no new one, and marks the new ones that were matched. */
+static void
+drop_old_rows(Output *output)
 {
 	MemoryContext outer = CurrentMemoryContext;
 	MemoryContext context =
@@ -268,27 +263,18 @@ delete_differences(Output *output)
 			group = NIL;
 			hash = DatumGetUInt64(row->tts_values[hash_column]);
 		}
-		match_row(output, find_twins(output, &group, row), row, outer);
+		if (!match_row(output, find_twins(output, &group, row), row))
+			drop_old_row(output, row);
 	}
 	MemoryContextSwitchTo(outer);
 	tuplesort_end(output->sort);
-	delete_doomed(output);
 }
 
-/* Inserts rows, and frees them. */
+/* Takes the new rows that are not in the target already. */
 static void
-insert_rows(Target *target, Tuplestorestate *rows)
-{
-	if (tuplestore_tuple_count(rows) > 0)
-		query_write(target->insert_rows, query_provide(NULL, QUERY_ROWS, target->desc, rows), NULL);
-	tuplestore_end(rows);
-}
-
-static void
-insert_differences(Output *output)
+add_new_rows(const Output *output)
 {
 	TupleTableSlot *row = MakeSingleTupleTableSlot(output->target->desc, &TTSOpsMinimalTuple);
-	Tuplestorestate *batch = tuplestore_begin_heap(false, false, output->kilobytes);
 
 	for (int64 n = 0; tuplestore_gettupleslot(output->rows, true, false, row); n++)
 	{
@@ -296,26 +282,70 @@ insert_differences(Output *output)
 		if (output->unchanged != NULL &&
 			(output->unchanged[n / BITS_PER_BYTE] & (1 << (n % BITS_PER_BYTE))))
 			continue;
-		tuplestore_puttupleslot(batch, row);
 		progress_count(output->progress, "written");
-		if (tuplestore_tuple_count(batch) == STATEMENT_ROWS)
+		if (output->pairing == NULL)
+			edit_insert(output->edit, row);
+		else
 		{
-			insert_rows(output->target, batch);
-			batch = tuplestore_begin_heap(false, false, output->kilobytes);
+			slot_getallattrs(row);
+			pairing_put(output->pairing, output->pairing->unpaired, row, NULL);
 		}
 	}
-	insert_rows(output->target, batch);
-	tuplestore_end(output->rows);
 }
 
-/* Changes the target, and ends the output. */
+/* Updates the rows that have an old and a new version, and deletes or inserts the others. */
+static void
+write_pairs(Pairing *pairing, TupleDesc desc, Edit *edit)
+{
+	TupleTableSlot *new_row = MakeSingleTupleTableSlot(desc, &TTSOpsVirtual);
+	TupleTableSlot *row = MakeSingleTupleTableSlot(pairing->desc, &TTSOpsMinimalTuple);
+
+	pairing_run(pairing);
+	while (tuplestore_gettupleslot(pairing->unpaired, true, false, row))
+	{
+		if (pairing_ctid(row) != NULL)
+			edit_delete(edit, pairing_ctid(row));
+	}
+	edit_update(edit, pairing);
+	tuplestore_rescan(pairing->unpaired);
+	while (tuplestore_gettupleslot(pairing->unpaired, true, false, row))
+	{
+		if (pairing_ctid(row) != NULL)
+			continue;
+		ExecClearTuple(new_row);
+		memcpy(new_row->tts_values, row->tts_values, desc->natts * sizeof(Datum));
+		memcpy(new_row->tts_isnull, row->tts_isnull, desc->natts * sizeof(bool));
+		edit_insert(edit, ExecStoreVirtualTuple(new_row));
+	}
+	tuplestore_end(pairing->unpaired);
+	tuplestore_end(pairing->updates);
+}
+
+static void
+write_differences(Output *output)
+{
+	output->edit = edit_begin(output->target, output->kilobytes);
+	if (output->sort != NULL)
+	{
+		output->pairing = pairing_begin(output->target, output->kilobytes);
+		drop_old_rows(output);
+	}
+	add_new_rows(output);
+	if (output->pairing != NULL)
+		write_pairs(output->pairing, output->target->desc, output->edit);
+	edit_end(output->edit);
+}
+
+/* Changes the target, and ends the output.  A plain append needs only one INSERT. */
 void
 output_write(Output *output)
 {
-	if (output->sort != NULL)
-		delete_differences(output);
-	if (output->sort == NULL && output->nrows <= STATEMENT_ROWS)
-		insert_rows(output->target, output->rows);
-	else
-		insert_differences(output);
+	Target *target = output->target;
+
+	if (output->sort != NULL || output->nrows > EDIT_STATEMENT_ROWS)
+		write_differences(output);
+	else if (output->nrows > 0)
+		query_write(target->insert_rows,
+					query_provide(NULL, QUERY_ROWS, target->desc, output->rows), NULL, 0);
+	tuplestore_end(output->rows);
 }

@@ -21,6 +21,7 @@
 #include "optimizer/optimizer.h"
 #include "rewrite/rewriteManip.h"
 #include "storage/lmgr.h"
+#include "utils/builtins.h"
 #include "utils/inval.h"
 #include "utils/lsyscache.h"
 #include "utils/rel.h"
@@ -222,6 +223,33 @@ cache_select(Target *target, const char *columns, Oid relid)
 	return query_cache(&target->plans, query_parse(sql, NULL), false);
 }
 
+/* The columns of its input are numbered, because the target's may have any names. */
+static void
+cache_update(Target *target)
+{
+	int natts = target->desc->natts;
+	StringInfoData sql;
+
+	target->update_desc = CreateTemplateTupleDesc(natts + 1);
+	initStringInfo(&sql);
+	appendStringInfoString(&sql, "UPDATE ONLY %s AS t SET ");
+	for (AttrNumber n = 1; n <= natts; n++)
+	{
+		const char *name = quote_identifier(NameStr(TupleDescAttr(target->desc, n - 1)->attname));
+
+		TupleDescCopyEntry(target->update_desc, n, target->desc, n);
+		namestrcpy(&TupleDescAttr(target->update_desc, n - 1)->attname, psprintf("c%d", n));
+		for (const char *c = name; *c != '\0'; c++)
+			appendStringInfo(&sql, *c == '%' ? "%%%c" : "%c", *c);
+		appendStringInfo(&sql, " = r.c%d%s", n, n < natts ? ", " : "");
+	}
+	TupleDescInitEntry(target->update_desc, (AttrNumber) (natts + 1), "place", TIDOID, -1, 0);
+	appendStringInfoString(&sql, " FROM " QUERY_ROWS
+								 " r WHERE t.ctid OPERATOR(pg_catalog.=) r.place RETURNING t.ctid");
+	target->update_rows =
+		query_cache_write(&target->plans, sql.data, target->relid, target->update_desc, true);
+}
+
 static void
 cache_queries(Target *target)
 {
@@ -243,6 +271,7 @@ cache_queries(Target *target)
 	target->delete_rows = query_cache_write(
 		&target->plans, "DELETE FROM ONLY %s WHERE ctid OPERATOR(pg_catalog.=) ANY ($1)",
 		target->relid, NULL, true);
+	cache_update(target);
 	if (!OidIsValid(target->links.log))
 		return;
 	target->insert_log =

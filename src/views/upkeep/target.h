@@ -49,6 +49,8 @@ typedef struct Target
 	CachedQuery *all_rows;		 /* of the target, each followed by its ctid */
 	CachedQuery *insert_rows;	 /* into the target */
 	CachedQuery *delete_rows;	 /* from the target, by an array of ctids */
+	CachedQuery *update_rows;	 /* of the target; returns their new ctids */
+	TupleDesc update_desc;		 /* its input: new values, and the ctid of the row */
 	TupleDesc log_desc;
 	CachedQuery *insert_log;
 	CachedQuery *drain_log; /* deletes and returns the log's rows */

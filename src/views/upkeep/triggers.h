@@ -16,7 +16,7 @@ typedef enum TriggerRole
 	TRIGGER_CAPTURES_ROWS,
 	TRIGGER_CAPTURES_TRUNCATE,
 	TRIGGER_GUARDS,
-	TRIGGER_GUARDS_ROWS /* against logical replication, which has no statements */
+	TRIGGER_GUARDS_ROWS /* stops logical replication, which fires no statement triggers */
 } TriggerRole;
 
 extern Oid triggers_function(TriggerRole role);

@@ -72,6 +72,7 @@ upkeep_apply(Target *target, Input *changes, bool as_of_active_snapshot)
 	int64 appended = fold_append(target, changes, output, late_keys);
 	int64 recomputed = 0;
 
+	Assert(locks_write_has_begun(target));
 	if (as_of_active_snapshot)
 		PushActiveSnapshot(GetActiveSnapshot());
 	else
@@ -103,6 +104,7 @@ upkeep_rebuild(Target *target)
 	Output *output = output_begin(target, maintenance_work_mem, &progress);
 	int64 recomputed;
 
+	Assert(locks_upkeep_is_excluded(target));
 	query_read(target->all_keys, NULL, NULL, input_add_key, input);
 	query_read(linitial(target->stage_inputs), NULL, NULL, input_add_row, input);
 	if (was_ever_written(target->relid))
