@@ -17,10 +17,13 @@
 #include "tcop/utility.h"
 
 #include "common/compat.h"
+#include "common/undo.h"
 #include "forms/aggregate/presort.h"
+#include "forms/live/borders.h"
 #include "forms/live/drain.h"
 #include "forms/live/paths.h"
 #include "forms/live/replay.h"
+#include "forms/live/statement.h"
 #include "forms/window/streaming.h"
 #include "hooks.h"
 #include "objects/citus.h"
@@ -29,6 +32,7 @@
 #include "store/memory/registry.h"
 #include "store/schedule.h"
 #include "store/sql/restore.h"
+#include "store/xact/expiry.h"
 #include "store/xact/xact.h"
 #include "views/ddl/commands.h"
 #include "views/ddl/load.h"
@@ -45,6 +49,7 @@ static set_rel_pathlist_hook_type next_rel_pathlist;
 static create_upper_paths_hook_type next_upper_paths;
 static ExecutorStart_hook_type next_executor_start;
 static ExecutorRun_hook_type next_executor_run;
+static ExecutorFinish_hook_type next_executor_finish;
 static ProcessUtility_hook_type next_process_utility;
 
 static void
@@ -112,15 +117,48 @@ on_executor_start(QueryDesc *query, int flags)
 {
 	next_executor_start(query, flags);
 	xact_begin_query(query);
+	if (!(flags & EXEC_FLAG_EXPLAIN_ONLY))
+		borders_mark_query(query);
 }
 
 static void
 on_executor_run(QueryDesc *query, ScanDirection direction, uint64 count COMPAT_RUN_PARAMETERS)
 {
+	LiveStatement live;
+
 	live_note_direction(query, direction);
-	next_executor_run(query, direction, count COMPAT_RUN_ARGUMENTS);
-	if (ScanDirectionIsForward(direction))
-		live_drain(query, count);
+	statement_enter_query(&live, query);
+	PG_TRY();
+	{
+		next_executor_run(query, direction, count COMPAT_RUN_ARGUMENTS);
+		if (ScanDirectionIsForward(direction))
+			live_drain(query, count);
+	}
+	PG_FINALLY();
+	{
+		statement_leave(&live);
+	}
+	PG_END_TRY();
+	statement_end();
+}
+
+static void
+on_executor_finish(QueryDesc *query)
+{
+	LiveStatement live;
+
+	statement_enter_query(&live, query);
+	PG_TRY();
+	{
+		next_executor_finish(query);
+	}
+	PG_FINALLY();
+	{
+		statement_leave(&live);
+	}
+	PG_END_TRY();
+	statement_note_writes(query);
+	statement_end();
 }
 
 /* The DDL watchers go before upkeep, because they may find that a target must be rebuilt. */
@@ -132,11 +170,13 @@ on_process_utility(PlannedStmt *plan, const char *query, bool read_only_tree,
 	uint64 held = target_position();
 	uint64 since = capture_position();
 	DdlStatement statement;
+	LiveStatement live;
 	bool was_filling;
 
 	commands_check(plan->utilityStmt);
 	meaning_begin_statement(plan->utilityStmt);
 	ddl_begin_statement(&statement, plan->utilityStmt, context);
+	statement_enter_utility(&live, plan->utilityStmt);
 	was_filling = live_filling_materialized_view;
 	PG_TRY();
 	{
@@ -151,12 +191,14 @@ on_process_utility(PlannedStmt *plan, const char *query, bool read_only_tree,
 	{
 		live_filling_materialized_view = was_filling;
 		meaning_end_statement();
+		statement_leave(&live);
 		ddl_end_statement(&statement);
 	}
 	PG_END_TRY();
 	if (context != PROCESS_UTILITY_SUBCOMMAND)
 		capture_apply(since);
 	target_release(held);
+	statement_end();
 }
 
 /*
@@ -169,6 +211,7 @@ on_transaction(XactEvent event, void *unused)
 	capture_end_transaction(event);
 	schedule_end_transaction(event);
 	restore_end_transaction(event);
+	expiry_end_transaction(event);
 	xact_end_transaction(event);
 }
 
@@ -176,7 +219,11 @@ static void
 on_subtransaction(SubXactEvent event, SubTransactionId id, SubTransactionId parent, void *unused)
 {
 	if (event == SUBXACT_EVENT_ABORT_SUB)
+	{
 		capture_abort_subtransaction(id);
+		undo_abort_subtransaction(id);
+		expiry_abort_subtransaction(id);
+	}
 	xact_end_subtransaction(event);
 }
 
@@ -200,6 +247,7 @@ hooks_install(void)
 	INSTALL(set_rel_pathlist_hook, next_rel_pathlist, NULL, on_rel_pathlist);
 	INSTALL(ExecutorStart_hook, next_executor_start, standard_ExecutorStart, on_executor_start);
 	INSTALL(ExecutorRun_hook, next_executor_run, standard_ExecutorRun, on_executor_run);
+	INSTALL(ExecutorFinish_hook, next_executor_finish, standard_ExecutorFinish, on_executor_finish);
 	INSTALL(ProcessUtility_hook, next_process_utility, standard_ProcessUtility, on_process_utility);
 	RegisterXactCallback(on_transaction, NULL);
 	RegisterSubXactCallback(on_subtransaction, NULL);

@@ -32,6 +32,7 @@
 
 #include "common/clock.h"
 #include "common/run_as.h"
+#include "common/undo.h"
 #include "delay/delay.h"
 #include "forms/live/check.h"
 #include "forms/live/live.h"
@@ -95,6 +96,7 @@ lock_clock(const DelayQueue *queue, Clock *clock)
 
 	clock->slot = (StoreSlot){.values = clock->values, .isnull = clock->isnull};
 	store_lock_key(store, NULL, NULL, &clock->slot);
+	clock->slot.is_call = true;
 	clock->max_ahead = store->max_ahead;
 	clock->latest = clock_column(clock, DELAY_CLOCK_LATEST);
 	clock->released_through = clock_column(clock, DELAY_CLOCK_RELEASED_THROUGH);
@@ -271,6 +273,61 @@ wake_worker(const DelayQueue *queue, TimestampTz due_at)
 	store_schedule_chore(STORE_CHORE_PROMPT, queue->event_clock ? GetCurrentTimestamp() : due_at);
 }
 
+/* A row that is to be deleted again if ON CONFLICT discards the row that it was held for. */
+typedef struct HeldRow
+{
+	Oid queue;
+	DelayItem item; /* only its key is used */
+} HeldRow;
+
+static void
+cancel_held_row(void *data)
+{
+	const HeldRow *held = data;
+
+	SPI_connect();
+	delay_cancel(delay_queue_open(held->queue), &held->item);
+	SPI_finish();
+}
+
+static bool
+has_users_triggers(const DelayQueue *queue)
+{
+	Relation rel = table_open(queue->relid, NoLock);
+	bool found = rel->trigdesc != NULL && rel->trigdesc->numtriggers > 1;
+
+	table_close(rel, NoLock);
+	return found;
+}
+
+/* Deleting the row again undoes all that its insertion does, unless users have added triggers. */
+static void
+hold_item(DelayQueue *queue, DelayItem *item, const Interval *delay)
+{
+	UndoScope covered;
+	UndoScope *scope = undo_cover(&covered);
+
+	delay_hold(queue, item, delay);
+	undo_scope = scope;
+	undo_note_change(undo_is_recording());
+	if (undo_is_recording())
+		*(HeldRow *) undo_record(cancel_held_row, sizeof(HeldRow)) = (HeldRow){queue->relid, *item};
+	if (undo_may_happen() && has_users_triggers(queue))
+		undo_note_table_write();
+}
+
+/* Deletes the rows that are due between two times.  The caller notes any as released. */
+static List *
+take_items(DelayQueue *queue, TimestampTz from, TimestampTz through)
+{
+	UndoScope covered;
+	UndoScope *scope = undo_cover(&covered);
+	List *items = delay_take_range(queue, from, through);
+
+	undo_scope = scope;
+	return items;
+}
+
 /* One event.  Returns the DelayItems that the call releases. */
 static List *
 hold_event(FunctionCallInfo fcinfo, DelayQueue *queue, Oid type)
@@ -301,19 +358,19 @@ hold_event(FunctionCallInfo fcinfo, DelayQueue *queue, Oid type)
 		now = DT_NOBEGIN; /* what is due is the worker's to release */
 	}
 	else if (now > clock.released_through)
-		released = delay_take_range(
+		released = take_items(
 			queue, clock.released_through + !TIMESTAMP_IS_NOBEGIN(clock.released_through), now);
 
 	if (item->due_at <= Max(item->time, now))
 		return insert_in_order(released, item);
-	delay_hold(queue, item, delay);
+	hold_item(queue, item, delay);
 	return released;
 }
 
 static List *
 take_all(FunctionCallInfo fcinfo, DelayQueue *queue, Oid type)
 {
-	return delay_take_range(queue, DT_NOBEGIN, DT_NOEND);
+	return take_items(queue, DT_NOBEGIN, DT_NOEND);
 }
 
 /* Keeps the released values, in the call's type, for the call to return one by one. */
@@ -399,6 +456,7 @@ return_released(FunctionCallInfo fcinfo, const char *name,
 	if (SRF_IS_FIRSTCALL())
 	{
 		DelayQueue *queue;
+		List *items;
 		Oid type;
 
 		PreventCommandIfReadOnly(name);
@@ -410,10 +468,13 @@ return_released(FunctionCallInfo fcinfo, const char *name,
 		SPI_connect();
 		queue = delay_queue_open(PG_GETARG_OID(ARG_QUEUE));
 		type = call_type(fcinfo, queue);
+		items = release(fcinfo, queue, type);
+		if (items != NIL)
+			undo_note_value_released();
 		if (OidIsValid(queue->release_to))
-			deliver_at_once(queue, release(fcinfo, queue, type));
+			deliver_at_once(queue, items);
 		else
-			keep_results(call, queue, release(fcinfo, queue, type), type);
+			keep_results(call, queue, items, type);
 		SPI_finish();
 	}
 

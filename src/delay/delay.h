@@ -40,6 +40,7 @@ typedef enum DelayClockColumn
 typedef enum DelayStatement
 {
 	DELAY_HOLD,
+	DELAY_CANCEL,
 	DELAY_TAKE_RANGE,
 	DELAY_TAKE_BATCH,
 	DELAY_REJECT,
@@ -57,6 +58,7 @@ typedef struct DelayQueue
 	Oid owner;
 	ColumnSpec value;
 	AttrNumber due_at;
+	Oid id_sequence;
 	Interval delay;
 	bool event_clock;
 	Oid clock;		/* or InvalidOid */
@@ -86,7 +88,8 @@ extern DelayQueue *delay_queue_open(Oid relid);
 extern const char *delay_time_column(bool event_clock);
 
 /* sql.c; the caller is connected to SPI */
-extern void delay_hold(DelayQueue *queue, const DelayItem *item, const Interval *delay);
+extern void delay_hold(DelayQueue *queue, DelayItem *item, const Interval *delay);
+extern void delay_cancel(DelayQueue *queue, const DelayItem *item);
 extern List *delay_take_range(DelayQueue *queue, TimestampTz from, TimestampTz through);
 extern List *delay_take_batch(DelayQueue *queue, const DelayItem *after, TimestampTz through,
 							  int limit, bool rejected);

@@ -86,6 +86,16 @@ usual_delay(Relation rel)
 	return *DatumGetIntervalP(((Const *) expr)->constvalue);
 }
 
+static Oid
+id_sequence(Relation rel)
+{
+	Node *expr = build_column_default(rel, require_column(rel, "id", INT8OID)->attnum);
+
+	if (expr == NULL || !IsA(expr, NextValueExpr))
+		refuse_damaged(rel, "Column \"id\" is not an identity column.");
+	return ((NextValueExpr *) expr)->seqid;
+}
+
 static void
 describe_queue(Relation rel, DelayQueue *queue)
 {
@@ -99,7 +109,7 @@ describe_queue(Relation rel, DelayQueue *queue)
 	queue->delay = usual_delay(rel);
 	queue->event_clock = SPI_fnumber(RelationGetDescr(rel), delay_time_column(true)) > 0;
 	require_column(rel, delay_time_column(queue->event_clock), TIMESTAMPTZOID);
-	require_column(rel, "id", INT8OID);
+	queue->id_sequence = id_sequence(rel);
 
 	/* Callers that expect release_to would discard values if they were returned instead. */
 	if (SPI_fnumber(RelationGetDescr(rel), "retry_at") > 0)

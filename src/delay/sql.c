@@ -10,6 +10,7 @@
 
 #include "access/table.h"
 #include "catalog/pg_type.h"
+#include "commands/sequence.h"
 #include "storage/lmgr.h"
 #include "utils/builtins.h"
 #include "utils/guc.h"
@@ -125,8 +126,11 @@ statement_sql(const DelayQueue *queue, DelayStatement statement)
 	switch (statement)
 	{
 		case DELAY_HOLD:
-			return psprintf("INSERT INTO %s (value, %s, due_at, delay) VALUES ($1, $2, $3, $4)",
+			return psprintf("INSERT INTO %s (value, %s, due_at, delay, id) OVERRIDING SYSTEM VALUE "
+							"VALUES ($1, $2, $3, $4, $5)",
 							table, delay_time_column(queue->event_clock));
+		case DELAY_CANCEL:
+			return psprintf("DELETE FROM ONLY %s WHERE due_at = $1 AND id = $2", table);
 		case DELAY_TAKE_RANGE:
 			return take_sql(queue, "due_at OPERATOR(pg_catalog.>=) $1 AND "
 								   "due_at OPERATOR(pg_catalog.<=) $2");
@@ -238,14 +242,30 @@ taken_items(void)
 	return items;
 }
 
+/* Inserts a row, and sets the item's id.  RETURNING would need a right that the caller may lack. */
 void
-delay_hold(DelayQueue *queue, const DelayItem *item, const Interval *delay)
+delay_hold(DelayQueue *queue, DelayItem *item, const Interval *delay)
 {
-	Parameter parameters[] = {value_parameter(queue, item), time_parameter(item->time),
-							  time_parameter(item->due_at),
-							  parameter(INTERVALOID, PointerGetDatum(delay))};
+	int64 id = nextval_internal(queue->id_sequence, false);
+	Parameter parameters[] = {
+		value_parameter(queue, item), time_parameter(item->time), time_parameter(item->due_at),
+		parameter(INTERVALOID, PointerGetDatum(delay)), parameter(INT8OID, Int64GetDatum(id))};
 
 	execute(queue, DELAY_HOLD, parameters, lengthof(parameters));
+	item->id = id;
+}
+
+/* Deletes a held row, as the queue's owner. */
+void
+delay_cancel(DelayQueue *queue, const DelayItem *item)
+{
+	Parameter parameters[] = {time_parameter(item->due_at),
+							  parameter(INT8OID, Int64GetDatum(item->id))};
+	RunAs saved;
+
+	run_as_begin(&saved, queue->owner, InvalidOid);
+	execute_by_key(queue, DELAY_CANCEL, parameters, lengthof(parameters));
+	run_as_end(&saved);
 }
 
 /* Takes the rows that are due between two times, both included. */

@@ -59,11 +59,17 @@ typedef struct StoreSlot
 	TimestampTz updated_at; /* if it exists */
 	TimestampTz now;		/* when the event counts as happening; never before updated_at */
 
+	/*
+	 * Is a write part of a call, and so undone if ON CONFLICT discards the call's row?  It is after
+	 * store_begin_event.  After store_lock_key the caller may say so.
+	 */
+	bool is_call;
+
 	/* Private. */
 	Store *store;
 	struct Writer *writer;
 	uint32 held;
-	uint32 writes;
+	uint32 last_write;
 	CommandId command; /* that writes it, if not the current one */
 	bool expired;
 	bool is_event;
@@ -74,7 +80,9 @@ typedef enum StoreVerdict
 	STORE_EVENT_APPLIES,
 	STORE_EVENT_REDATED, /* applies, but not at its own time, which is beyond max_ahead */
 	STORE_EVENT_LATE,	 /* to be skipped, by late => 'skip' */
-	STORE_EVENT_AHEAD	 /* likewise, because it is beyond max_ahead */
+	STORE_EVENT_AHEAD,	 /* likewise, because it is beyond max_ahead */
+	STORE_EVENT_REFUSED /* by late => 'error', which fails the statement if the row is not discarded
+						 */
 } StoreVerdict;
 
 /* What store_create makes. */

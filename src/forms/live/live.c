@@ -188,6 +188,11 @@ report_verdict(LiveCall *live, StoreVerdict verdict)
 		skip_event(live, "it is late", -1);
 	else if (verdict == STORE_EVENT_AHEAD)
 		skip_event(live, "it is dated more than max_ahead in the future", -1);
+	else if (verdict == STORE_EVENT_REFUSED)
+	{
+		live->binding->call.result = skip_result(live->plan->op);
+		live->stage = STAGE_SETTLED;
+	}
 	else if (skip_is_first_ahead())
 		ereport(
 			WARNING,

@@ -17,6 +17,7 @@
 #include "common/catalog.h"
 #include "common/clock.h"
 #include "common/extension.h"
+#include "common/undo.h"
 #include "store/definition.h"
 #include "store/options.h"
 #include "store/sql/kinds.h"
@@ -206,6 +207,7 @@ store_sql_sweep(PG_FUNCTION_ARGS)
 		ereport(ERROR, (errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),
 						errmsg("permission denied for store %s", store->name),
 						errhint("A sweep needs DELETE on the store.")));
+	undo_note_change(false);
 	PG_RETURN_INT64((int64) sweep_store(store, PG_ARGISNULL(1) ? NULL : &as_of));
 }
 

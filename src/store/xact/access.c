@@ -16,9 +16,11 @@
 #include "utils/timestamp.h"
 
 #include "common/clock.h"
+#include "common/undo.h"
 #include "store/xact/access.h"
-#include "store/xact/deliver.h"
+#include "store/xact/expiry.h"
 #include "store/xact/keylock.h"
+#include "store/xact/revert.h"
 #include "store/xact/xact.h"
 
 /* A store whose latest event time is older than this is taken to be replaying history. */
@@ -66,8 +68,8 @@ lock_slot(Writer *writer, Store *store, const PackedKey *key, LockWaitPolicy pol
 	slot->store = store;
 	slot->writer = writer;
 	slot->command = InvalidCommandId;
-	slot->is_event = false;
-	slot->writes = writer->held[slot->held].writes;
+	slot->is_call = slot->is_event = false;
+	slot->last_write = writer->held[slot->held].last_write;
 	return true;
 }
 
@@ -159,32 +161,53 @@ access_is_too_far_ahead(const Store *store, TimestampTz time)
 		   clock_elapsed(GetCurrentTimestamp(), time) > store->max_ahead;
 }
 
-static void
-report_late(const StoreSlot *slot, const Datum *key, const bool *key_isnull, TimestampTz event_time)
+/* An event that late => 'error' refuses. */
+typedef struct Refusal
 {
-	char *time = pstrdup(timestamptz_to_str(event_time));
+	const Store *store;
+	TimestampTz event_time;
+	TimestampTz updated_at; /* of its key; DT_NOBEGIN if the event is beyond max_ahead */
+	char key[FLEXIBLE_ARRAY_MEMBER];
+} Refusal;
 
+static void
+raise_refusal(void *data)
+{
+	const Refusal *refusal = data;
+	char *time = pstrdup(timestamptz_to_str(refusal->event_time));
+
+	if (TIMESTAMP_IS_NOBEGIN(refusal->updated_at))
+		ereport(
+			ERROR,
+			(errcode(ERRCODE_DATA_EXCEPTION),
+			 errmsg("event for store \"%s\" is dated more than max_ahead in the future",
+					refusal->store->name),
+			 errdetail("The event of key %s is at %s.", refusal->key, time),
+			 errhint("Correct the sender's clock, or raise max_ahead or set late to 'apply' with "
+					 "stream_state.alter_store.")));
 	ereport(ERROR,
 			(errcode(ERRCODE_DATA_EXCEPTION),
-			 errmsg("late event for store \"%s\"", slot->store->name),
-			 errdetail("Key %s was last updated at %s, and the event is at %s.",
-					   store_key_text(slot->store, key, key_isnull),
-					   timestamptz_to_str(slot->updated_at), time),
+			 errmsg("late event for store \"%s\"", refusal->store->name),
+			 errdetail("Key %s was last updated at %s, and the event is at %s.", refusal->key,
+					   timestamptz_to_str(refusal->updated_at), time),
 			 errhint("Send each key's events in order, or set late to 'apply' or 'skip' with "
 					 "stream_state.alter_store.")));
 }
 
-static void
-report_ahead(const Store *store, const Datum *key, const bool *key_isnull, TimestampTz event_time)
+/* Raises the error, now or once it is known that ON CONFLICT does not discard the event's row. */
+static StoreVerdict
+refuse_event(const Store *store, const Datum *key, const bool *key_isnull, TimestampTz event_time,
+			 TimestampTz updated_at)
 {
-	ereport(
-		ERROR,
-		(errcode(ERRCODE_DATA_EXCEPTION),
-		 errmsg("event for store \"%s\" is dated more than max_ahead in the future", store->name),
-		 errdetail("The event of key %s is at %s.", store_key_text(store, key, key_isnull),
-				   timestamptz_to_str(event_time)),
-		 errhint("Correct the sender's clock, or raise max_ahead or set late to 'apply' with "
-				 "stream_state.alter_store.")));
+	const char *text = store_key_text(store, key, key_isnull);
+	Size size = sizeof(Refusal) + strlen(text) + 1;
+	Refusal *refusal = palloc(size);
+
+	*refusal = (Refusal){store, event_time, updated_at};
+	strlcpy(refusal->key, text, strlen(text) + 1);
+	if (!undo_postpone_error(raise_refusal, refusal, size))
+		raise_refusal(refusal);
+	return STORE_EVENT_REFUSED;
 }
 
 /*
@@ -216,11 +239,11 @@ begin_event_ahead(Store *store, const Datum *key, const bool *key_isnull, Timest
 	if (store->late == STORE_LATE_SKIP)
 		return STORE_EVENT_AHEAD;
 	if (store->late == STORE_LATE_ERROR)
-		report_ahead(store, key, key_isnull, event_time);
+		return refuse_event(store, key, key_isnull, event_time, DT_NOBEGIN);
 
 	pack_key(writer, store, key, key_isnull, &packed);
 	lock_slot(writer, store, &packed, LockWaitBlock, slot);
-	slot->is_event = true;
+	slot->is_call = slot->is_event = true;
 	state = writer_row(writer, slot->held).state;
 	date_slot(slot, &state, substitute_time(writer, &state), store->ttl);
 	copy_state(slot, state);
@@ -237,6 +260,8 @@ store_begin_event(Store *store, const Datum *key, const bool *key_isnull, Timest
 	PackedKey packed;
 	PackedState state;
 
+	if (undo_is_recording())
+		revert_record_writer(writer);
 	writer->counts[COUNTER_EVENTS]++;
 	if (store->event_clock && access_is_too_far_ahead(store, event_time))
 		return begin_event_ahead(store, key, key_isnull, event_time, slot);
@@ -245,7 +270,7 @@ store_begin_event(Store *store, const Datum *key, const bool *key_isnull, Timest
 	pack_key(writer, store, key, key_isnull, &packed);
 	now = store->event_clock ? event_time : GetCurrentTimestamp();
 	lock_slot(writer, store, &packed, LockWaitBlock, slot);
-	slot->is_event = true;
+	slot->is_call = slot->is_event = true;
 	if (!store->event_clock && unlikely(writer->counts[COUNTER_WAITS] != waits))
 		now = GetCurrentTimestamp();
 	state = writer_row(writer, slot->held).state;
@@ -257,7 +282,7 @@ store_begin_event(Store *store, const Datum *key, const bool *key_isnull, Timest
 		if (store->late == STORE_LATE_SKIP)
 			return STORE_EVENT_LATE;
 		if (store->late == STORE_LATE_ERROR)
-			report_late(slot, key, key_isnull, event_time);
+			return refuse_event(store, key, key_isnull, event_time, slot->updated_at);
 	}
 	writer->outcome.latest_event = Max(writer->outcome.latest_event, now);
 	copy_state(slot, state);
@@ -269,9 +294,9 @@ write_slot(StoreSlot *slot, PackedState state)
 {
 	Writer *writer = slot->writer;
 	bool delivers = slot->expired && OidIsValid(slot->store->expired_to);
-	PackedRow old;
 
-	if (unlikely(!writer_is_current(writer) || writer->held[slot->held].writes != slot->writes))
+	if (unlikely(!writer_is_current(writer) ||
+				 writer->held[slot->held].last_write != slot->last_write))
 		ereport(ERROR,
 				(errcode(ERRCODE_TRIGGERED_DATA_CHANGE_VIOLATION),
 				 errmsg("a key of store \"%s\" was changed while its new state was being "
@@ -280,14 +305,20 @@ write_slot(StoreSlot *slot, PackedState state)
 				 errdetail("One of the two changes would be lost."),
 				 errhint("Make the inner call first, and pass its result to the outer one.")));
 
+	if (unlikely(undo_scope != NULL))
+		revert_record_key(writer, slot->held, slot->is_call);
 	if (delivers)
-		old = access_row(slot);
+	{
+		PackedRow old = writer_row(writer, slot->held);
+
+		expiry_add(slot->store, &old);
+	}
 	writer_write(writer, slot->held, state, slot->command);
-	slot->writes++;
+	slot->last_write = writer->last_write;
 	writer->counts[COUNTER_EXPIRED] += slot->expired;
 	slot->expired = false;
 	if (delivers)
-		deliver_expired(slot->store, &old, 1);
+		expiry_deliver_if_due();
 }
 
 void
@@ -316,7 +347,11 @@ store_remove(StoreSlot *slot)
 void
 store_count_skipped(Store *store)
 {
-	xact_writer(store)->counts[COUNTER_SKIPPED]++;
+	Writer *writer = xact_writer(store);
+
+	if (undo_is_recording())
+		revert_record_writer(writer);
+	writer->counts[COUNTER_SKIPPED]++;
 }
 
 char *

@@ -152,7 +152,7 @@ writer_write(Writer *writer, uint32 index, PackedState state, CommandId command)
 	if (!keytable_share_state(writer->table, &state))
 		arena_report_full(writer->store->name);
 
-	held->writes++;
+	held->last_write = ++writer->last_write;
 	if (replaces)
 	{
 		keytable_free_state(writer->table, &held->newest.state);
@@ -192,6 +192,13 @@ undo_versions(Writer *writer, HeldKey *held, int level)
 		if (older != NULL)
 			pfree(older);
 	}
+}
+
+/* Makes a key one that this transaction holds but has not written. */
+void
+writer_unwrite(Writer *writer, uint32 index)
+{
+	undo_versions(writer, &writer->held[index], 1);
 }
 
 /* Frees the images of all but a key's newest version, as the transaction ends. */
@@ -274,8 +281,10 @@ writer_report_counts(Writer *writer)
 {
 	for (int i = 0; i < NUM_COUNTERS; i++)
 	{
-		if (writer->counts[i] != 0)
-			pg_atomic_fetch_add_u64(&writer->registered->counters[i], (int64) writer->counts[i]);
-		writer->counts[i] = 0;
+		int64 change = (int64) (writer->counts[i] - writer->reported[i]);
+
+		if (change != 0)
+			pg_atomic_fetch_add_u64(&writer->registered->counters[i], change);
+		writer->reported[i] = writer->counts[i];
 	}
 }

@@ -24,7 +24,7 @@ typedef struct HeldKey
 	PackedRow committed; /* its images are in the arena */
 	Version newest;
 	TransactionId writer; /* of the committed state */
-	uint32 writes;		  /* counts ours, so that a caller can notice a nested one */
+	uint32 last_write;	  /* the number of our last, so that a caller can notice a nested one */
 } HeldKey;
 
 /* Where a writer stood when it was first used at some level of nesting. */
@@ -53,7 +53,14 @@ typedef struct Writer
 
 	Outcome outcome;
 	Prepared *prepared; /* between the two callbacks of PREPARE TRANSACTION */
+	uint32 last_write;	/* each write has a number */
 	uint64 counts[NUM_COUNTERS];
+	uint64 reported[NUM_COUNTERS]; /* how much of those is in the store's statistics */
+
+	/* For revert.c: the row and the xact_epoch for which it has recorded the writes after this. */
+	uint64 recorded_row;
+	uint64 recorded_epoch;
+	uint32 recorded_after;
 
 	struct Fold *fold; /* for keylock.c, where the transaction has one snapshot */
 } Writer;
@@ -61,6 +68,7 @@ typedef struct Writer
 extern Writer *writer_create(Store *store, KeyTable *table);
 extern void writer_reserve(Writer *writer, uint32 nkeys);
 extern void writer_write(Writer *writer, uint32 index, PackedState state, CommandId command);
+extern void writer_unwrite(Writer *writer, uint32 index);
 extern const PackedState *writer_version_seen(const HeldKey *held, CommandId command);
 extern void writer_pin_versions(CommandId command, MemoryContext context);
 

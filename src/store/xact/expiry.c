@@ -1,0 +1,189 @@
+/*
+ * expiry.c
+ *		The expired states that a statement has ended, on their way to expired_to.
+ *
+ * A write that finds its key expired must hand the old state over.  It does not do so at once, for
+ * two reasons.  The write may yet be undone, if ON CONFLICT discards its row.  And each delivery
+ * takes a subtransaction, so that a rejection cannot fail the write, and many of those slow down
+ * every snapshot on the server.  So the states wait here until the outermost query ends, or until
+ * there are enough of them for a batch.
+ */
+#include "postgres.h"
+
+#include "miscadmin.h"
+#include "utils/memutils.h"
+#include "utils/snapmgr.h"
+
+#include "common/undo.h"
+#include "store/definition.h"
+#include "store/xact/deliver.h"
+#include "store/xact/expiry.h"
+
+/* The memory that waiting states may take before they are delivered. */
+#define BATCH_BYTES ((Size) 1024 * 1024)
+
+typedef struct Expired
+{
+	Store *store;
+	SubTransactionId subtransaction;
+	PackedRow row;
+	Size bytes; /* of this one and all before it */
+} Expired;
+
+int expiry_query_depth = 0;
+
+static List *waiting; /* of Expired, oldest first, in TopTransactionContext */
+
+static Size
+waiting_bytes(void)
+{
+	return waiting == NIL ? 0 : ((Expired *) llast(waiting))->bytes;
+}
+
+static void
+free_expired(Expired *expired)
+{
+	const Packing *packing = &expired->store->priv->packing;
+
+	if (!packing->key_by_value)
+		pfree(DatumGetPointer(expired->row.key.datum));
+	if (!packing->state_by_value)
+		pfree(DatumGetPointer(expired->row.state.datum));
+	pfree(expired);
+}
+
+static void
+drop_newest(void *unused)
+{
+	free_expired(llast(waiting));
+	waiting = list_delete_last(waiting);
+}
+
+/* Keeps a copy of a state that this transaction has just overwritten or removed. */
+void
+expiry_add(Store *store, const PackedRow *row)
+{
+	const Packing *packing = &store->priv->packing;
+	MemoryContext caller = MemoryContextSwitchTo(TopTransactionContext);
+	Expired *expired = palloc(sizeof(Expired));
+
+	*expired =
+		(Expired){store, GetCurrentSubTransactionId(), *row, waiting_bytes() + sizeof(Expired)};
+	packed_detach_row(packing, &expired->row);
+	expired->bytes += packing->key_by_value ? 0 : packed_image_size(row->key.datum);
+	expired->bytes += packing->state_by_value ? 0 : packed_image_size(row->state.datum);
+	waiting = lappend(waiting, expired);
+	MemoryContextSwitchTo(caller);
+	if (undo_is_recording())
+		undo_record(drop_newest, 0);
+}
+
+/* Is the newest state one that the present subtransaction, or one inside it, has added? */
+static bool
+newest_is_since(SubTransactionId subtransaction)
+{
+	return waiting != NIL && ((Expired *) llast(waiting))->subtransaction >= subtransaction;
+}
+
+/*
+ * Takes the states that the present subtransaction may deliver.  An older one must wait, because a
+ * rollback would take back its delivery but not the write that ended it.
+ */
+static List *
+take_batch(void)
+{
+	int first = list_length(waiting);
+	List *batch;
+
+	while (first > 0 && ((Expired *) list_nth(waiting, first - 1))->subtransaction >=
+							GetCurrentSubTransactionId())
+		first--;
+	batch = list_copy_tail(waiting, first);
+	waiting = list_truncate(waiting, first);
+	return batch;
+}
+
+/* Delivers and frees the states of the batch's first store.  Returns the others. */
+static List *
+deliver_first_store(List *batch)
+{
+	Store *store = ((Expired *) linitial(batch))->store;
+	PackedRow *rows = palloc_extended(list_length(batch) * sizeof(PackedRow), MCXT_ALLOC_HUGE);
+	List *others = NIL;
+	int nrows = 0;
+	ListCell *cell;
+
+	foreach(cell, batch)
+	{
+		if (((Expired *) lfirst(cell))->store == store)
+			rows[nrows++] = ((Expired *) lfirst(cell))->row;
+		else
+			others = lappend(others, lfirst(cell));
+	}
+	deliver_expired(store, rows, nrows);
+	foreach(cell, batch)
+	{
+		if (((Expired *) lfirst(cell))->store == store)
+			free_expired(lfirst(cell));
+	}
+	return others;
+}
+
+/* The triggers of expired_to may end more states, which are delivered in their turn. */
+static void
+deliver_waiting(void)
+{
+	MemoryContext context =
+		AllocSetContextCreate(CurrentMemoryContext, "stream_state expiry", ALLOCSET_DEFAULT_SIZES);
+	MemoryContext caller = MemoryContextSwitchTo(context);
+
+	expiry_query_depth++;
+	PG_TRY();
+	{
+		while (newest_is_since(GetCurrentSubTransactionId()))
+		{
+			CHECK_FOR_INTERRUPTS();
+			for (List *batch = take_batch(); batch != NIL;)
+				batch = deliver_first_store(batch);
+			MemoryContextReset(context);
+		}
+	}
+	PG_FINALLY();
+	{
+		expiry_query_depth--;
+	}
+	PG_END_TRY();
+	MemoryContextSwitchTo(caller);
+	MemoryContextDelete(context);
+}
+
+/* Call after a write that has added a state, after a row is inserted, and when the outermost query
+ * ends. */
+void
+expiry_deliver_if_due(void)
+{
+	if (likely(waiting == NIL) || !newest_is_since(GetCurrentSubTransactionId()) ||
+		undo_may_happen() || (expiry_query_depth > 0 && waiting_bytes() < BATCH_BYTES))
+		return;
+	PushActiveSnapshot(GetTransactionSnapshot());
+	deliver_waiting();
+	PopActiveSnapshot();
+}
+
+void
+expiry_abort_subtransaction(SubTransactionId aborted)
+{
+	while (newest_is_since(aborted))
+		drop_newest(NULL);
+}
+
+/* Delivery runs users' code, so it is too late for it here.  No state is known to get this far. */
+void
+expiry_end_transaction(XactEvent event)
+{
+	if (event != XACT_EVENT_PRE_COMMIT && event != XACT_EVENT_PRE_PREPARE)
+		waiting = NIL;
+	else if (waiting != NIL)
+		elog(ERROR, "an expired state of store \"%s\" was not delivered",
+			 ((Expired *) linitial(waiting))->store->name);
+}

@@ -1,0 +1,113 @@
+/*
+ * revert.c
+ *		Recording how to put a store back as it was before a row's calls.
+ *
+ * These are the store's actions for the undo log that common/undo.c describes.  A store's counts
+ *and latest event time are recorded once for each row, and so is each key, however many calls the
+ *row makes.  The keys stay locked.
+ *
+ * An action may keep a Writer and the index of a key.  Both last until the subtransaction that made
+ * them rolls back, and the log then forgets the action too.
+ */
+#include "postgres.h"
+
+#include "common/undo.h"
+#include "store/xact/revert.h"
+#include "store/xact/xact.h"
+
+typedef struct FormerWriter
+{
+	Writer *writer;
+	TimestampTz latest_event;
+	uint64 counts[NUM_COUNTERS];
+} FormerWriter;
+
+typedef struct FormerKey
+{
+	Writer *writer;
+	uint32 index;
+	bool was_written; /* by this transaction?  If so, it had "state" */
+	PackedState state;
+} FormerKey;
+
+static void
+revert_writer(void *data)
+{
+	FormerWriter *former = data;
+
+	/* The waits did happen. */
+	former->counts[COUNTER_WAITS] = former->writer->counts[COUNTER_WAITS];
+	memcpy(former->writer->counts, former->counts, sizeof(former->counts));
+	former->writer->outcome.latest_event = former->latest_event;
+}
+
+/*
+ * Call before a call that is being recorded counts or changes anything.  A rollback to a savepoint
+ * may have taken actions out of the log, so after one everything is recorded anew.
+ */
+void
+revert_record_writer(Writer *writer)
+{
+	FormerWriter *former;
+
+	if (writer->recorded_row == undo_row() && writer->recorded_epoch == xact_epoch)
+		return;
+	former = undo_record(revert_writer, sizeof(FormerWriter));
+	former->writer = writer;
+	former->latest_event = writer->outcome.latest_event;
+	memcpy(former->counts, writer->counts, sizeof(former->counts));
+
+	writer->recorded_row = undo_row();
+	writer->recorded_epoch = xact_epoch;
+	writer->recorded_after = writer->last_write;
+}
+
+static void
+revert_key(void *data)
+{
+	const FormerKey *former = data;
+
+	if (former->was_written)
+		writer_write(former->writer, former->index, former->state, InvalidCommandId);
+	else
+		writer_unwrite(former->writer, former->index);
+}
+
+/* Has a key been written since recording began?  The numbers of writes may wrap around. */
+static bool
+is_recorded(const Writer *writer, const HeldKey *held)
+{
+	return held->newest.level != 0 && (uint32) (writer->last_write - held->last_write) <
+										  (uint32) (writer->last_write - writer->recorded_after);
+}
+
+static void
+record_state(Writer *writer, uint32 index)
+{
+	const HeldKey *held = &writer->held[index];
+	PackedState state = held->newest.state;
+	bool has_image = state.exists && !writer->table->state_by_value;
+	Size size = has_image ? packed_image_size(state.datum) : 0;
+	FormerKey *former = undo_record(revert_key, sizeof(FormerKey) + size);
+
+	if (has_image)
+		state.datum = PointerGetDatum(memcpy(former + 1, DatumGetPointer(state.datum), size));
+	*former = (FormerKey){writer, index, held->newest.level != 0, state};
+}
+
+/* Call before any write to a held key, if there is an undo scope.  Only a call's can be undone. */
+void
+revert_record_key(Writer *writer, uint32 index, bool is_call)
+{
+	bool records = is_call && undo_is_recording();
+
+	undo_note_change(records);
+	if (!records)
+	{
+		writer->recorded_row = 0;
+		return;
+	}
+	revert_record_writer(writer);
+	if (!is_recorded(writer, &writer->held[index]))
+		record_state(writer, index);
+}
