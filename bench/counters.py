@@ -29,6 +29,7 @@ class Counter:
     storage: str
     body: str
     firing: str = "FOR EACH ROW"
+    timing: str = "after"
 
     def create(self, bench: Bench, keys: int) -> None:
         """Every key starts at zero, so that the timed runs see a steady state."""
@@ -37,8 +38,8 @@ class Counter:
             INSERT INTO {self.name} (k, value) SELECT generate_series(0, {keys - 1}), 0;
             CREATE TABLE {self.name}_in (k bigint, v bigint);
             CREATE FUNCTION {self.name}_add() RETURNS trigger LANGUAGE plpgsql
-                AS $$ DECLARE total bigint; BEGIN {self.body}; RETURN NULL; END $$;
-            CREATE TRIGGER add AFTER INSERT ON {self.name}_in {self.firing}
+                AS $$ DECLARE total bigint; BEGIN {self.body}; RETURN NEW; END $$;
+            CREATE TRIGGER add {self.timing} INSERT ON {self.name}_in {self.firing}
                 EXECUTE FUNCTION {self.name}_add()""")
 
     def feed(self, bench: Bench, keys: int, first: int, count: int, size: int = BATCH) -> float:

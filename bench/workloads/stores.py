@@ -3,6 +3,7 @@
 import time
 from collections.abc import Iterator
 from contextlib import closing
+from dataclasses import replace
 from functools import partial
 from statistics import median
 from typing import Optional
@@ -26,6 +27,33 @@ def batches(full_keys: int, full_events: int, targets: tuple[float, float], benc
         f"Row trigger, 1,000 rows a transaction, {keys:,} keys", STORE.side(bench, keys, events),
         UPSERT.side(bench, keys, events, targets[0]),
         GROUPED_UPSERT.side(bench, keys, events, targets[1]), unit="us/row")
+
+
+def retries(bench: Bench) -> Iterator[Result]:
+    """Every tenth row repeats the one before it."""
+    keys, events = bench.size(10_000), bench.size(MILLION // 2, 10)
+
+    def side(timing: str, target: Optional[float] = None) -> Side:
+        counter = replace(STORE, name=f"{timing}_retries", timing=timing,
+                          storage=STORE.storage.replace(STORE.name, f"{timing}_retries"),
+                          body=STORE.body.replace(STORE.name, f"{timing}_retries"))
+        table = f"{counter.name}_in"
+        counter.create(bench, keys)
+        bench.sql.run(f"ALTER TABLE {table} ADD id bigint PRIMARY KEY")
+        insert = in_batches(f"""
+            INSERT INTO {table} SELECT (hashint8(id) & 2147483647) % {keys}, id % 7 + 1, id
+            FROM (SELECT n - (n % 10) / 9 AS id FROM generate_series(low, high) AS n) AS sent
+            ON CONFLICT DO NOTHING""", 0, events)
+
+        def run(_: int) -> float:
+            bench.sql.run(f"TRUNCATE {table}")
+            return bench.sql.time(insert) * 1000 / events
+
+        return Side(f"the same in an {timing.upper()} trigger", run, lambda: counter.totals(bench),
+                    target)
+
+    yield from bench.compare("BEFORE trigger under ON CONFLICT DO NOTHING, 10% retries",
+                             side("before"), side("after", 1), unit="us/row")
 
 
 def single_rows(bench: Bench) -> Iterator[Result]:
@@ -150,6 +178,7 @@ def overhead(bench: Bench) -> Iterator[Result]:
 WORKLOADS: dict[str, Workload] = {
     "many_keys": partial(batches, MILLION, 2 * MILLION, (5, 3)),
     "few_keys": partial(batches, 10_000, MILLION // 2, (4, 2)),
+    "retries": retries,
     "single_rows": single_rows,
     "wal": wal,
     "old_snapshot": old_snapshot,
