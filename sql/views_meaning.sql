@@ -76,6 +76,25 @@ SELECT pg_temp.change('framed', $$CREATE OR REPLACE FUNCTION within(a int, b int
                                   IMMUTABLE LANGUAGE sql AS 'SELECT in_range(a, b, 2 * d, sub, less)'$$);
 SELECT pg_temp.change('framed', $$CREATE OR REPLACE FUNCTION compare(a int, b int) RETURNS int IMMUTABLE LANGUAGE sql AS 'SELECT b - a'$$);
 DROP VIEW totals, framed CASCADE;
+CREATE TYPE stretch AS RANGE (subtype = int, subtype_opclass = own_order);
+SELECT pg_temp.keep('inside', $$stretch(NULL, id) @> 2$$);
+SELECT pg_temp.try('ALTER FUNCTION compare STABLE');
+SELECT count(*) FROM inside_now WHERE x;
+CREATE OR REPLACE FUNCTION compare(a int, b int) RETURNS int IMMUTABLE LANGUAGE sql AS 'SELECT a - b';
+SELECT count(*), pg_temp.try('SELECT') FROM inside_now WHERE x;
+DROP VIEW inside CASCADE;
+
+-- An event trigger's own statements hide no change, and a move must leave a function's names visible.
+CREATE FUNCTION doubled(x int) RETURNS int IMMUTABLE LANGUAGE sql AS 'SELECT plus(0, x)';
+CREATE FUNCTION interrupt() RETURNS event_trigger LANGUAGE plpgsql
+AS 'BEGIN DROP TABLE missing; EXCEPTION WHEN undefined_table THEN END';
+SELECT pg_temp.keep('doubles', 'doubled(id)');
+CREATE EVENT TRIGGER views_meaning_start ON ddl_command_start WHEN TAG IN ('ALTER FUNCTION') EXECUTE FUNCTION interrupt();
+CREATE EVENT TRIGGER views_meaning_end ON ddl_command_end WHEN TAG IN ('ALTER FUNCTION') EXECUTE FUNCTION interrupt();
+SELECT pg_temp.try('ALTER FUNCTION doubled STABLE');
+DROP FUNCTION interrupt CASCADE;
+SELECT pg_temp.try('ALTER TABLE doubles_now SET SCHEMA public');
+DROP VIEW doubles CASCADE;
 
 -- Fields, labels and casts to json, however deep in a type.
 SELECT pg_temp.keep(name, x)

@@ -170,13 +170,14 @@ on_process_utility(PlannedStmt *plan, const char *query, bool read_only_tree,
 	uint64 held = target_position();
 	uint64 since = capture_position();
 	DdlStatement statement;
+	MeaningStatement meaning;
 	LiveStatement live;
 	bool was_filling;
 
 	commands_check(plan->utilityStmt);
-	meaning_begin_statement(plan->utilityStmt);
 	ddl_begin_statement(&statement, plan->utilityStmt, context);
 	statement_enter_utility(&live, plan->utilityStmt);
+	meaning_begin_statement(&meaning, plan->utilityStmt);
 	was_filling = live_filling_materialized_view;
 	PG_TRY();
 	{
@@ -185,7 +186,7 @@ on_process_utility(PlannedStmt *plan, const char *query, bool read_only_tree,
 			next_process_utility(plan, query, read_only_tree, context, params, env, dest,
 								 completion);
 		ddl_report_changes(&statement);
-		meaning_report_changes(plan->utilityStmt); /* one watcher adds to these */
+		meaning_report_changes(); /* after the watchers, which add to them */
 	}
 	PG_FINALLY();
 	{

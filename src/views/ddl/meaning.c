@@ -41,15 +41,14 @@
 #include "views/upkeep/target.h"
 #include "views/upkeep/users.h"
 
-static List *affected;		 /* relations that may be targets, in TopMemoryContext */
-static bool alters_behavior; /* is the statement an ALTER that changes more than a name or owner? */
+static MeaningStatement *running; /* the innermost; an event trigger can run others inside one */
 
 static void
 note_targets(List *targets)
 {
 	MemoryContext previous = MemoryContextSwitchTo(TopMemoryContext);
 
-	affected = list_concat_unique_oid(affected, targets);
+	running->affected = list_concat_unique_oid(running->affected, targets);
 	MemoryContextSwitchTo(previous);
 }
 
@@ -76,6 +75,15 @@ is_following(void)
 								 CurrentExtensionObject == get_extension_oid("stream_state", true));
 }
 
+/* Is it an ALTER that changes more than a name, a schema or an owner? */
+static bool
+alters_behavior(const Node *command)
+{
+	return IsA(command, AlterFunctionStmt) || IsA(command, AlterCollationStmt) ||
+		   IsA(command, AlterTSConfigurationStmt) || IsA(command, AlterTSDictionaryStmt) ||
+		   (IsA(command, AlterEnumStmt) && ((AlterEnumStmt *) command)->oldVal != NULL);
+}
+
 /* OAT_POST_CREATE also stands for CREATE OR REPLACE.  A new object has no users. */
 static bool
 changes_results(ObjectAccessType access, Oid classid)
@@ -84,7 +92,7 @@ changes_results(ObjectAccessType access, Oid classid)
 		return access == OAT_POST_CREATE || access == OAT_DROP;
 	if (access == OAT_POST_CREATE)
 		return classid == ProcedureRelationId;
-	return access == OAT_POST_ALTER && alters_behavior &&
+	return access == OAT_POST_ALTER && alters_behavior(running->command) &&
 		   (classid == ProcedureRelationId || classid == TypeRelationId ||
 			classid == CollationRelationId || classid == TSConfigRelationId ||
 			classid == TSDictionaryRelationId);
@@ -94,18 +102,16 @@ changes_results(ObjectAccessType access, Oid classid)
 void
 meaning_note_access(ObjectAccessType access, Oid classid, Oid objectid)
 {
-	if (changes_results(access, classid) && is_following())
+	if (running != NULL && changes_results(access, classid) && is_following())
 		note_targets(users_linked(classid, objectid));
 }
 
-/* Call before each utility statement. */
+/* Call before each utility statement.  meaning_end_statement must follow, also after an error. */
 void
-meaning_begin_statement(const Node *command)
+meaning_begin_statement(MeaningStatement *inner, const Node *command)
 {
-	alters_behavior = IsA(command, AlterFunctionStmt) || IsA(command, AlterCollationStmt) ||
-					  IsA(command, AlterTSConfigurationStmt) ||
-					  IsA(command, AlterTSDictionaryStmt) ||
-					  (IsA(command, AlterEnumStmt) && ((AlterEnumStmt *) command)->oldVal != NULL);
+	*inner = (MeaningStatement){.command = command, .outer = running};
+	running = inner;
 }
 
 /*
@@ -158,32 +164,37 @@ check_and_rebuild(Oid relid)
 
 /* Call when a utility statement has run, and the DDL watchers have been told. */
 void
-meaning_report_changes(const Node *command)
+meaning_report_changes(void)
 {
-	List *targets;
 	ListCell *cell;
 
 	if (is_following())
-		note_statement(command);
-	if (affected == NIL)
+		note_statement(running->command);
+	if (running->affected == NIL)
 		return;
 
-	targets = list_copy(affected);
-	meaning_end_statement();
-	list_sort(targets, list_oid_cmp);
+	list_sort(running->affected, list_oid_cmp);
 	CommandCounterIncrement();
 	PushActiveSnapshot(GetTransactionSnapshot());
-	foreach(cell, users_keep_targets(targets))
+	foreach(cell, users_keep_targets(running->affected))
 		check_and_rebuild(lfirst_oid(cell));
 	PopActiveSnapshot();
 }
 
-/* Call also after an error. */
 void
 meaning_end_statement(void)
 {
-	list_free(affected);
-	affected = NIL;
+	list_free(running->affected);
+	running = running->outer;
+}
+
+/* Call when a target has moved.  Names in a function's body are looked up in the target's schema.
+ */
+void
+meaning_note_move(const Target *target)
+{
+	if (uses_any_user_function(target->analysis->uses))
+		note_targets(list_make1_oid(target->relid));
 }
 
 /* The names, types and collations of a relation's columns, in a list that equal() can compare. */

@@ -6,12 +6,23 @@
 #define STREAM_STATE_VIEWS_DDL_MEANING_H
 
 #include "catalog/objectaccess.h"
-#include "nodes/nodes.h"
+#include "nodes/pg_list.h"
+
+#include "views/upkeep/target.h"
+
+/* A utility statement that is running.  The fields are private. */
+typedef struct MeaningStatement
+{
+	const Node *command;
+	List *affected; /* relations that may be targets, in TopMemoryContext */
+	struct MeaningStatement *outer;
+} MeaningStatement;
 
 extern void meaning_init(void);
-extern void meaning_begin_statement(const Node *command);
+extern void meaning_begin_statement(MeaningStatement *inner, const Node *command);
 extern void meaning_note_access(ObjectAccessType access, Oid classid, Oid objectid);
-extern void meaning_report_changes(const Node *command);
+extern void meaning_report_changes(void);
 extern void meaning_end_statement(void);
+extern void meaning_note_move(const Target *target);
 
 #endif /* STREAM_STATE_VIEWS_DDL_MEANING_H */

@@ -34,6 +34,7 @@
 #include "common/catalog.h"
 #include "objects/ddl.h"
 #include "objects/dump.h"
+#include "views/ddl/meaning.h"
 #include "views/ddl/protect.h"
 #include "views/ddl/repair.h"
 #include "views/plan/analyze.h"
@@ -276,6 +277,8 @@ check_target(Oid relid, const Before *before)
 	follow_target(relid, links.log, before);
 	follow_target(relid, links.store, before);
 	target = target_open(relid);
+	if (target->schema != before->schema)
+		meaning_note_move(target);
 	if (target->owner != before->owner)
 		rights_require(target->analysis, target->owner);
 	if (count_indexes(relid) < before->nindexes)

@@ -223,7 +223,7 @@ static bool
 is_own_stable_function(Oid function)
 {
 	return func_volatile(function) != PROVOLATILE_VOLATILE && !uses_is_built_in(function) &&
-		   !uses_is_foreign_function(function);
+		   !uses_is_user_function(function);
 }
 
 /* An aggregate's initial state is kept as text, and is read again by each query. */
@@ -370,7 +370,7 @@ purity_check(const Analysis *analysis)
 
 	foreach(cell, analysis->uses->functions)
 	{
-		if (uses_is_foreign_function(lfirst_oid(cell)))
+		if (uses_is_user_function(lfirst_oid(cell)))
 			refuse_if_mutable(lfirst_oid(cell), &check);
 	}
 	rest = (Node *) list_make2(hide_exceptions((Node *) analysis->query, &check),

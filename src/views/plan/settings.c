@@ -76,19 +76,6 @@ calls_built_in(const Uses *uses, const char *name)
 }
 
 static bool
-calls_foreign_function(const Uses *uses)
-{
-	ListCell *cell;
-
-	foreach(cell, uses->functions)
-	{
-		if (uses_is_foreign_function(lfirst_oid(cell)))
-			return true;
-	}
-	return false;
-}
-
-static bool
 is_needed(const Rule *rule, const Uses *uses)
 {
 	return list_member_oid(uses->converted, rule->type) || (rule->xml && uses->has_xml) ||
@@ -116,7 +103,7 @@ is_accepted(const Setting *setting)
 Settings
 settings_choose(const Trigger *guard, const Uses *uses)
 {
-	bool pin_all = calls_foreign_function(uses);
+	bool pin_all = uses_any_user_function(uses);
 	Settings settings = {0};
 
 	for (int i = 0; i < (int) lengthof(rules); i++)

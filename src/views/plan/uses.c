@@ -42,10 +42,23 @@ uses_is_built_in(Oid object)
 
 /* Is it neither PostgreSQL's nor this extension's? */
 bool
-uses_is_foreign_function(Oid function)
+uses_is_user_function(Oid function)
 {
 	return !uses_is_built_in(function) && getExtensionOfObject(ProcedureRelationId, function) !=
 											  get_extension_oid("stream_state", false);
+}
+
+bool
+uses_any_user_function(const Uses *uses)
+{
+	ListCell *cell;
+
+	foreach(cell, uses->functions)
+	{
+		if (uses_is_user_function(lfirst_oid(cell)))
+			return true;
+	}
+	return false;
 }
 
 /* Unlike getBaseType, this goes down only one level. */
@@ -259,6 +272,17 @@ collect(Node *node, Uses *uses)
 	return expression_tree_walker(node, collect, uses);
 }
 
+/* Arrays, rows, GREATEST and LEAST compare values by their type's order, and a range its bounds. */
+static void
+add_comparisons(Uses *uses, Oid type)
+{
+	const TypeCacheEntry *entry =
+		lookup_type_cache(type, TYPECACHE_CMP_PROC | TYPECACHE_RANGE_INFO);
+
+	add_function(uses, entry->cmp_proc);
+	add_function(uses, entry->rng_cmp_proc_finfo.fn_oid);
+}
+
 Uses *
 uses_collect(Query *query)
 {
@@ -271,11 +295,10 @@ uses_collect(Query *query)
 	if (list_member_oid(uses->converted, RECORDOID))
 		uses->converted = list_concat_unique_oid(uses->converted, uses->types);
 
-	/* Arrays, rows, GREATEST and LEAST compare values by their types' own order. */
 	foreach(cell, uses->types)
 	{
 		if (!uses_is_built_in(lfirst_oid(cell)))
-			add_function(uses, lookup_type_cache(lfirst_oid(cell), TYPECACHE_CMP_PROC)->cmp_proc);
+			add_comparisons(uses, lfirst_oid(cell));
 	}
 	return uses;
 }

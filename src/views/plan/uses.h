@@ -21,7 +21,8 @@ typedef struct Uses
 extern Uses *uses_collect(Query *query);
 extern List *uses_add_type(List *types, Oid type);
 extern bool uses_is_built_in(Oid object);
-extern bool uses_is_foreign_function(Oid function);
+extern bool uses_is_user_function(Oid function);
 extern List *uses_support_functions(Oid function);
+extern bool uses_any_user_function(const Uses *uses);
 
 #endif /* STREAM_STATE_VIEWS_PLAN_USES_H */

@@ -19,7 +19,9 @@
 #include "catalog/pg_class.h"
 #include "catalog/pg_collation.h"
 #include "catalog/pg_constraint.h"
+#include "catalog/pg_opclass.h"
 #include "catalog/pg_operator.h"
+#include "catalog/pg_opfamily.h"
 #include "catalog/pg_proc.h"
 #include "catalog/pg_rewrite.h"
 #include "catalog/pg_ts_config.h"
@@ -79,6 +81,7 @@ visit_support_function(Search *search, Oid member)
 		visit(search, OperatorRelationId,
 			  ((Form_pg_amop) GETSTRUCT(&operators->members[i]->tuple))->amopopr);
 	ReleaseSysCacheList(operators);
+	visit(search, OperatorFamilyRelationId, family); /* a range type names one of its classes */
 	visit(search, TypeRelationId,
 		  read_column(AccessMethodProcedureRelationId, AccessMethodProcedureOidIndexId, member,
 					  Anum_pg_amproc_amproclefttype));
@@ -106,7 +109,7 @@ passes_changes_on(Oid classid)
 	return classid == TypeRelationId || classid == ProcedureRelationId ||
 		   classid == OperatorRelationId || classid == AccessMethodProcedureRelationId ||
 		   classid == ConstraintRelationId || classid == CastRelationId ||
-		   classid == TSConfigRelationId;
+		   classid == TSConfigRelationId || classid == OperatorClassRelationId;
 }
 
 static void
