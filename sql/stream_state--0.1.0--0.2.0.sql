@@ -49,3 +49,13 @@ CREATE TABLE stream_state.upkeep_events ();
 COMMENT ON TABLE stream_state.upkeep_events IS 'internal: stays empty, and holds the deferred trigger that runs upkeep';
 CREATE CONSTRAINT TRIGGER upkeep AFTER INSERT ON stream_state.upkeep_events
 INITIALLY DEFERRED FOR EACH ROW EXECUTE FUNCTION stream_state.run_upkeep();
+
+ALTER FUNCTION state_age() SUPPORT stream_state.current_support;
+
+CREATE FUNCTION stream_state.lock_by_name(name text, schema text)
+RETURNS regclass LANGUAGE c VOLATILE PARALLEL UNSAFE AS 'MODULE_PATHNAME', 'naming_lock_by_name';
+COMMENT ON FUNCTION stream_state.lock_by_name IS 'finds and locks the store or queue of a planned call';
+
+CREATE FUNCTION stream_state.lock_by_oid(regclass)
+RETURNS regclass LANGUAGE c VOLATILE STRICT PARALLEL UNSAFE AS 'MODULE_PATHNAME', 'naming_lock_by_oid';
+COMMENT ON FUNCTION stream_state.lock_by_oid IS 'locks the store or queue of a planned call';

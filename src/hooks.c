@@ -21,7 +21,9 @@
 #include "forms/aggregate/presort.h"
 #include "forms/live/borders.h"
 #include "forms/live/drain.h"
+#include "forms/live/inlining.h"
 #include "forms/live/paths.h"
+#include "forms/live/prepare.h"
 #include "forms/live/replay.h"
 #include "forms/live/statement.h"
 #include "forms/window/streaming.h"
@@ -45,6 +47,7 @@ static shmem_request_hook_type next_shmem_request;
 static shmem_startup_hook_type next_shmem_startup;
 static object_access_hook_type next_object_access;
 static planner_hook_type next_planner;
+static needs_fmgr_hook_type next_needs_fmgr;
 static set_rel_pathlist_hook_type next_rel_pathlist;
 static create_upper_paths_hook_type next_upper_paths;
 static ExecutorStart_hook_type next_executor_start;
@@ -86,12 +89,17 @@ on_object_access(ObjectAccessType access, Oid classid, Oid objectid, int subid, 
 static PlannedStmt *
 on_planner(Query *query, const char *text, int options, ParamListInfo params)
 {
-	PlannedStmt *plan;
+	PlannedStmt *plan = live_plan_statement(next_planner, query, text, options, params);
 
-	params = live_prepare_query(query, params);
-	plan = next_planner(query, text, options, params);
 	presort_plan(plan);
 	return plan;
+}
+
+static bool
+on_needs_fmgr(Oid function)
+{
+	return inlining_is_forbidden(function) ||
+		   (next_needs_fmgr != NULL && next_needs_fmgr(function));
 }
 
 static void
@@ -110,6 +118,8 @@ on_upper_paths(PlannerInfo *root, UpperRelationKind stage, RelOptInfo *input, Re
 		next_upper_paths(root, stage, input, output, extra);
 	if (stage == UPPERREL_WINDOW)
 		streaming_replace_paths(output);
+	else if (stage == UPPERREL_FINAL)
+		live_finish_query(root);
 }
 
 static void
@@ -119,6 +129,7 @@ on_executor_start(QueryDesc *query, int flags)
 	xact_begin_query(query);
 	if (!(flags & EXEC_FLAG_EXPLAIN_ONLY))
 		borders_mark_query(query);
+	live_keep_rows(query);
 }
 
 static void
@@ -238,6 +249,7 @@ void
 hooks_install(void)
 {
 	INSTALL(planner_hook, next_planner, standard_planner, on_planner);
+	INSTALL(needs_fmgr_hook, next_needs_fmgr, NULL, on_needs_fmgr);
 	INSTALL(create_upper_paths_hook, next_upper_paths, NULL, on_upper_paths);
 	if (!process_shared_preload_libraries_in_progress)
 		return;

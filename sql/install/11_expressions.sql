@@ -13,7 +13,8 @@ AS 'MODULE_PATHNAME', 'scope_current';
 COMMENT ON FUNCTION current(anycompatible) IS 'the state before this event; x gives only its type';
 
 CREATE FUNCTION state_age() RETURNS interval
-LANGUAGE c STABLE PARALLEL SAFE AS 'MODULE_PATHNAME', 'scope_state_age';
+LANGUAGE c STABLE PARALLEL SAFE SUPPORT stream_state.current_support
+AS 'MODULE_PATHNAME', 'scope_state_age';
 COMMENT ON FUNCTION state_age() IS 'the interval from the state''s last update to this event';
 
 CREATE FUNCTION stream_state.window_support(internal) RETURNS internal

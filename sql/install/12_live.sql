@@ -40,3 +40,11 @@ COMMENT ON FUNCTION stream_state.live_current IS 'current, in a planned live cal
 CREATE FUNCTION stream_state.live_state_age(id stream_state.call_plan)
 RETURNS interval LANGUAGE c VOLATILE PARALLEL UNSAFE AS 'MODULE_PATHNAME', 'scope_state_age';
 COMMENT ON FUNCTION stream_state.live_state_age IS 'state_age, in a planned live call';
+
+CREATE FUNCTION stream_state.lock_by_name(name text, schema text)
+RETURNS regclass LANGUAGE c VOLATILE PARALLEL UNSAFE AS 'MODULE_PATHNAME', 'naming_lock_by_name';
+COMMENT ON FUNCTION stream_state.lock_by_name IS 'finds and locks the store or queue of a planned call';
+
+CREATE FUNCTION stream_state.lock_by_oid(regclass)
+RETURNS regclass LANGUAGE c VOLATILE STRICT PARALLEL UNSAFE AS 'MODULE_PATHNAME', 'naming_lock_by_oid';
+COMMENT ON FUNCTION stream_state.lock_by_oid IS 'locks the store or queue of a planned call';

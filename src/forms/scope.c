@@ -2,16 +2,17 @@
  * scope.c
  *		current() and state_age().
  *
- * Each belongs to the innermost operator call in whose new_value or transform_when it is written.
- * That is decided from the expression tree, never from what ran last.  The planner replaces those
- * of a live call by helpers that carry the call's id; other forms list theirs by node.
+ * A call of either is a "reader".  It belongs to the innermost operator call in whose new_value or
+ * transform_when it is written.  That is decided from the expression tree, never from what ran
+ * last.  A "scope" is one operator call in one execution of a plan, and points to its event.
  *
- * A plan can be running several times at once, so a reader finds its scope by that id or node
- * together with the memory context of the execution, and then remembers it.  One that finds none is
- * misplaced: a subquery, for one, is not part of the argument's tree.
+ * The readers of a live call are replaced, when it is planned, by helpers that carry the call's id.
+ * The window and aggregate forms list their readers' nodes when they start to run.  One plan can be
+ * running several times at once, so a reader finds its scope by that id or node together with the
+ * memory context of the execution, and then remembers it.  A reader that finds none is misplaced.
  *
- * Between events a scope points to freed memory, so a reader must be one that runs only during its
- * call's event.  That is why an id has a type whose values SQL cannot make.
+ * Between events a scope points to freed memory, so a reader must run only during its own call's
+ * event.  That is why an id has a type whose values SQL cannot make.
  */
 #include "postgres.h"
 
@@ -76,7 +77,7 @@ scope_open(Scope *scope, Oid state_type, int64 id, List *readers)
 	dlist_push_head(&open_scopes, &scope->link);
 }
 
-/* Finds by "reader", or by "id" if that is NULL. */
+/* The scope in this execution that lists "reader" or, if that is NULL, the one that has "id". */
 static Scope *
 find_scope(MemoryContext context, int64 id, const Node *reader)
 {
@@ -148,6 +149,17 @@ add_reader(ReaderSearch *search, Node *reader, const char *name)
 	search->readers = lappend(search->readers, reader);
 }
 
+/*
+ * Is this call of a reader's code one that no live call has claimed?  If so it has the placeholder
+ * of scope_current_support as its only argument, or none.  A claimed one has an id as well.
+ */
+static bool
+is_unclaimed(const FuncExpr *reader)
+{
+	return reader->args == NIL ||
+		   (list_length(reader->args) == 1 && IsA(linitial(reader->args), CoerceToDomainValue));
+}
+
 static bool
 find_readers(Node *node, ReaderSearch *search)
 {
@@ -157,13 +169,12 @@ find_readers(Node *node, ReaderSearch *search)
 	if (node == NULL || IsA(node, WindowFunc) || IsA(node, Aggref) || IsA(node, PlaceHolderVar))
 		return false;
 
-	/* A reader that has one more argument, an id, belongs to an inner live call. */
-	if (site_is_call_of(node, scope_current) && list_length(((FuncExpr *) node)->args) == 1)
+	if (site_is_call_of(node, scope_current) && is_unclaimed((FuncExpr *) node))
 	{
 		check_reader_type(exprType(node), search->state_type);
 		add_reader(search, node, "current");
 	}
-	else if (site_is_call_of(node, scope_state_age) && ((FuncExpr *) node)->args == NIL)
+	else if (site_is_call_of(node, scope_state_age) && is_unclaimed((FuncExpr *) node))
 	{
 		search->uses_age = true;
 		add_reader(search, node, "state_age");
@@ -202,9 +213,8 @@ scope_id_const(int64 id)
 }
 
 /*
- * Replaces a live call's arguments by copies whose readers carry its id.  Those are volatile, so
- * that the planner does not run them to estimate a selectivity.  Returns whether any of them
- * is current().
+ * Replaces a live call's arguments by copies whose readers carry its id.  Returns whether any of
+ * those readers is current().
  */
 bool
 scope_bind_live(CallSite *site, int64 id)
@@ -219,36 +229,45 @@ scope_bind_live(CallSite *site, int64 id)
 	foreach(cell, scope_readers(site, &uses_age))
 	{
 		FuncExpr *reader = lfirst(cell);
-		const char *name = reader->args == NIL ? "live_state_age" : "live_current";
+		bool is_current = site_is_call_of((Node *) reader, scope_current);
 
-		uses_current |= reader->args != NIL;
-		reader->args = lappend(reader->args, scope_id_const(id));
-		reader->funcid = ((FuncExpr *) site_helper_call(name, InvalidOid, NIL))->funcid;
+		uses_current |= is_current;
+		reader->funcid = site_helper(is_current ? "live_current" : "live_state_age", false);
+		reader->args = list_make1(scope_id_const(id));
+		if (is_current)
+			reader->args =
+				lcons(makeNullConst(reader->funcresulttype, -1, reader->funccollid), reader->args);
 	}
 	return uses_current;
 }
 
-/* The scope of the running reader, which has an id after "nargs" arguments if it is a helper. */
+void
+scope_refuse_reader(const char *name)
+{
+	ereport(ERROR,
+			(errcode(ERRCODE_SYNTAX_ERROR),
+			 errmsg("%s() can be used only in new_value or transform_when, and not inside a "
+					"subquery",
+					name),
+			 errhint("Write it directly in that argument of state_transform, state_updated or "
+					 "state_step. Where a subquery needs it, pass it to a function that runs "
+					 "the subquery.")));
+}
+
+/* The scope of the running reader.  If a live call has claimed it, "id_argument" is the id. */
 static Scope *
-reader_scope(FunctionCallInfo fcinfo, int nargs, const char *name)
+reader_scope(FunctionCallInfo fcinfo, int id_argument, const char *name)
 {
 	FmgrInfo *info = fcinfo->flinfo;
+	const FuncExpr *reader = (const FuncExpr *) info->fn_expr;
 	Scope *scope = NULL;
 
-	if (PG_NARGS() == nargs)
+	if (reader != NULL && IsA(reader, FuncExpr) && is_unclaimed(reader))
 		scope = find_scope(info->fn_mcxt, 0, info->fn_expr);
-	else
-		scope = scope_of_helper(fcinfo, nargs);
-
+	else if (get_fn_expr_argtype(info, id_argument) == site_plan_type())
+		scope = scope_of_helper(fcinfo, id_argument);
 	if (scope == NULL || scope->call == NULL)
-		ereport(ERROR,
-				(errcode(ERRCODE_SYNTAX_ERROR),
-				 errmsg("%s() can be used only in new_value or transform_when, and not inside a "
-						"subquery",
-						name),
-				 errhint("Write it directly in that argument of state_transform, state_updated or "
-						 "state_step. Where a subquery needs it, pass it to a function that runs "
-						 "the subquery.")));
+		scope_refuse_reader(name);
 	return scope;
 }
 
@@ -309,19 +328,30 @@ scope_current(PG_FUNCTION_ARGS)
 	return call->values[0];
 }
 
-/* The argument of current() gives only a type, so the planner drops it. */
+/*
+ * The planner support of both readers.  It gives them a placeholder as their only argument.  That
+ * drops the argument of current(), which gives only a type.
+ *
+ * To estimate rows, the planner runs any stable function whose arguments are all constants, and a
+ * reader cannot run outside an event.  So the placeholder is the node that stands for VALUE in a
+ * domain's constraint, which is no constant and costs nothing to evaluate.
+ */
 Datum
 scope_current_support(PG_FUNCTION_ARGS)
 {
 	Node *request = (Node *) PG_GETARG_POINTER(0);
+	CoerceToDomainValue *placeholder;
 	FuncExpr *call;
-	Node *arg;
 
 	if (!IsA(request, SupportRequestSimplify))
 		PG_RETURN_POINTER(NULL);
 	call = copyObject(((SupportRequestSimplify *) request)->fcall);
-	arg = linitial(call->args);
-	call->args = list_make1(makeNullConst(exprType(arg), -1, exprCollation(arg)));
+	placeholder = makeNode(CoerceToDomainValue);
+	placeholder->typeId = call->funcresulttype;
+	placeholder->typeMod = -1;
+	placeholder->collation = call->funccollid;
+	placeholder->location = -1;
+	call->args = list_make1(placeholder);
 	PG_RETURN_POINTER(call);
 }
 

@@ -7,6 +7,7 @@
 
 #include "lib/ilist.h"
 
+#include "common/compat.h"
 #include "common/convert.h"
 #include "forms/site.h"
 
@@ -20,12 +21,16 @@ typedef struct Scope
 	/* Set by scope_open. */
 	Oid state_type; /* as the user's expressions see it */
 	int64 id;		/* of a live call, or 0 */
-	List *readers;	/* of any other: its calls of current() and state_age() */
+	List *readers;	/* of a window or aggregate call: its current() and state_age() nodes */
 	MemoryContext context;
 	dlist_node link;
 	MemoryContextCallback on_reset;
 } Scope;
 
+extern PGDLLEXPORT Datum scope_current(PG_FUNCTION_ARGS);
+extern PGDLLEXPORT Datum scope_state_age(PG_FUNCTION_ARGS);
+
+extern compat_noreturn void scope_refuse_reader(const char *name);
 extern void scope_open(Scope *scope, Oid state_type, int64 id, List *readers);
 extern Scope *scope_find(MemoryContext context, int64 id);
 extern Scope *scope_of_helper(FunctionCallInfo fcinfo, int argno);

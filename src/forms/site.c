@@ -23,6 +23,7 @@
 #include "forms/site.h"
 
 #define HELPER_SCHEMA "stream_state"
+#define LIBRARY_NAME "stream_state"
 
 PG_FUNCTION_INFO_V1(site_no_event_time);
 PG_FUNCTION_INFO_V1(site_opaque_in);
@@ -54,26 +55,61 @@ site_opaque_out(PG_FUNCTION_ARGS)
 	PG_RETURN_CSTRING(pstrdup("..."));
 }
 
-/* The code of a function that an extension wrote in C, or NULL. */
+/* Is this row of pg_proc a C function in our library? */
+static bool
+is_in_our_library(HeapTuple function)
+{
+	bool isnull;
+	Datum file;
+	char *path;
+	const char *separator;
+	bool ours;
+
+	if (((Form_pg_proc) GETSTRUCT(function))->prolang != ClanguageId)
+		return false;
+	file = SysCacheGetAttr(PROCOID, function, Anum_pg_proc_probin, &isnull);
+	if (isnull)
+		return false;
+	path = TextDatumGetCString(file);
+	separator = last_dir_separator(path);
+	ours = strcmp(separator != NULL ? separator + 1 : path, LIBRARY_NAME) == 0;
+	pfree(path);
+	return ours;
+}
+
+/*
+ * The code of one of our C functions, or NULL for any other function.  Asking for the code of
+ * another extension's function would load that extension's library, so the file is checked first.
+ */
 PGFunction
 site_function_address(Oid function)
 {
 	HeapTuple tuple;
 	FmgrInfo info;
-	Oid language;
+	bool ours;
 
 	if (function < FirstNormalObjectId)
 		return NULL;
 	tuple = SearchSysCache1(PROCOID, ObjectIdGetDatum(function));
 	if (!HeapTupleIsValid(tuple))
-		elog(ERROR, "cache lookup failed for function %u", function);
-	language = ((Form_pg_proc) GETSTRUCT(tuple))->prolang;
+		return NULL;
+	ours = is_in_our_library(tuple);
 	ReleaseSysCache(tuple);
-	if (language != ClanguageId)
+	if (!ours)
 		return NULL;
 
 	fmgr_info(function, &info);
 	return info.fn_addr;
+}
+
+/*
+ * Could a plan call one of our functions?  The planner lists every function in it that is not built
+ * in, so this is a quick way to pass over most plans.
+ */
+bool
+site_plan_may_call(const PlannedStmt *plan)
+{
+	return plan->invalItems != NIL;
 }
 
 bool
@@ -90,7 +126,10 @@ site_operator(Oid function)
 	return operator_find(get_func_name(function));
 }
 
-/* Where a parameter is in a signature, or -1.  A live one starts with the key and has no ttl. */
+/*
+ * The position of a parameter in the window or the live signature, or -1.  A live signature starts
+ * with the key, and has no ttl among the operator's parameters.
+ */
 int
 site_position(const Operator *op, int parameter, bool live)
 {
@@ -138,22 +177,65 @@ site_value_type(const CallSite *site)
 	return exprType((Node *) site->args[site->op->value_parameter]);
 }
 
-Expr *
-site_helper_call(const char *name, Oid result_type, List *args)
+/* Does this database have the extension, as far as its schema shows? */
+bool
+site_has_helpers(void)
+{
+	return OidIsValid(get_namespace_oid(HELPER_SCHEMA, true));
+}
+
+/* The OID of a helper: a function in our schema that only rewritten calls use. */
+Oid
+site_helper(const char *name, bool missing_ok)
 {
 	List *qualified = list_make2(makeString(pstrdup(HELPER_SCHEMA)), makeString(pstrdup(name)));
 	Oid unused = InvalidOid; /* no helper is overloaded, but the types must not be NULL */
 
-	return (Expr *) makeFuncExpr(LookupFuncName(qualified, -1, &unused, false), result_type, args,
-								 InvalidOid, InvalidOid, COERCE_EXPLICIT_CALL);
+	return LookupFuncName(qualified, -1, &unused, missing_ok);
 }
 
-/* A constant that carries what the planner worked out to a helper. */
+Expr *
+site_helper_call(const char *name, Oid result_type, List *args)
+{
+	return (Expr *) makeFuncExpr(site_helper(name, false), result_type, args, InvalidOid,
+								 InvalidOid, COERCE_EXPLICIT_CALL);
+}
+
+/* The type of the constants that carry what the planner worked out to a helper. */
+Oid
+site_plan_type(void)
+{
+	return GetSysCacheOid2(TYPENAMENSP, Anum_pg_type_oid, CStringGetDatum("call_plan"),
+						   ObjectIdGetDatum(get_namespace_oid(HELPER_SCHEMA, false)));
+}
+
 Const *
 site_plan_const(void *varlena)
 {
-	Oid type = GetSysCacheOid2(TYPENAMENSP, Anum_pg_type_oid, CStringGetDatum("call_plan"),
-							   ObjectIdGetDatum(get_namespace_oid(HELPER_SCHEMA, false)));
+	return makeConst(site_plan_type(), -1, InvalidOid, -1, PointerGetDatum(varlena), false, false);
+}
 
-	return makeConst(type, -1, InvalidOid, -1, PointerGetDatum(varlena), false, false);
+Expr *
+site_null_like(Node *expression)
+{
+	return (Expr *) makeNullConst(exprType(expression), exprTypmod(expression),
+								  exprCollation(expression));
+}
+
+/* CASE WHEN condition THEN result END */
+Expr *
+site_case(Expr *condition, Expr *result)
+{
+	CaseExpr *choice = makeNode(CaseExpr);
+	CaseWhen *when = makeNode(CaseWhen);
+
+	when->expr = condition;
+	when->result = result;
+	when->location = -1;
+	choice->casetype = exprType((Node *) result);
+	choice->casecollid = exprCollation((Node *) result);
+	choice->args = list_make1(when);
+	choice->defresult = site_null_like((Node *) result);
+	choice->location = -1;
+	return (Expr *) choice;
 }

@@ -5,7 +5,7 @@
 #ifndef STREAM_STATE_SITE_H
 #define STREAM_STATE_SITE_H
 
-#include "nodes/primnodes.h"
+#include "nodes/plannodes.h"
 
 #include "operators/operator.h"
 
@@ -20,13 +20,19 @@ typedef struct CallSite
 extern PGDLLEXPORT Datum site_no_event_time(PG_FUNCTION_ARGS);
 
 extern PGFunction site_function_address(Oid function);
+extern bool site_plan_may_call(const PlannedStmt *plan);
 extern bool site_is_call_of(const Node *node, PGFunction address);
 extern const Operator *site_operator(Oid function);
 extern void site_read(CallSite *site, const Operator *op, List *args, bool live);
 extern int site_position(const Operator *op, int parameter, bool live);
 extern Oid site_value_type(const CallSite *site);
 
+extern bool site_has_helpers(void);
+extern Oid site_helper(const char *name, bool missing_ok);
 extern Expr *site_helper_call(const char *name, Oid result_type, List *args);
+extern Oid site_plan_type(void);
 extern Const *site_plan_const(void *varlena);
+extern Expr *site_null_like(Node *expression);
+extern Expr *site_case(Expr *condition, Expr *result);
 
 #endif /* STREAM_STATE_SITE_H */

@@ -96,22 +96,35 @@ is_ours(const Aggref *aggregate)
 	return final == aggregate_last_value || final == aggregate_periods;
 }
 
+/* Collects the calls of our aggregates that sort their input, and do nothing else to it. */
 static bool
-drop_sorts(Node *node, OrderedInput *input)
+find_sorted(Node *node, List **aggregates)
 {
 	Aggref *aggregate = (Aggref *) node;
 
 	if (node == NULL)
 		return false;
 	if (!IsA(node, Aggref))
-		return expression_tree_walker(node, drop_sorts, input);
-	if (aggregate->aggorder != NIL && aggregate->aggdistinct == NIL && is_ours(aggregate) &&
-		follows_order(input, aggregate))
+		return expression_tree_walker(node, find_sorted, aggregates);
+	if (aggregate->aggorder != NIL && aggregate->aggdistinct == NIL && is_ours(aggregate))
+		*aggregates = lappend(*aggregates, aggregate);
+	return false;
+}
+
+static void
+drop_sorts(List *aggregates, const OrderedInput *input)
+{
+	ListCell *cell;
+
+	foreach(cell, aggregates)
 	{
+		Aggref *aggregate = lfirst(cell);
+
+		if (!follows_order(input, aggregate))
+			continue;
 		aggregate->aggorder = NIL;
 		aggregate->args = list_copy_head(aggregate->args, list_length(aggregate->aggargtypes));
 	}
-	return false;
 }
 
 /* The index whose order a scan's rows come in, if any.  A list of values may restart the scan. */
@@ -139,12 +152,19 @@ presort_agg(Agg *agg)
 {
 	Oid index = ordering_index(outerPlan(agg));
 	OrderedInput input = {.agg = agg};
+	List *aggregates = NIL;
 
 	if (!OidIsValid(index) || agg->groupingSets != NIL || agg->aggstrategy == AGG_HASHED)
 		return;
+	find_sorted((Node *) agg->plan.targetlist, &aggregates);
+	find_sorted((Node *) agg->plan.qual, &aggregates);
+
+	/* An index adviser can show the planner an index that is not in the catalogs. */
+	if (aggregates == NIL || get_rel_relkind(index) != RELKIND_INDEX)
+		return;
 	input.index = index_open(index, AccessShareLock);
 	if (input.index->rd_rel->relam == BTREE_AM_OID && leads_with_groups(&input))
-		drop_sorts((Node *) list_make2(agg->plan.targetlist, agg->plan.qual), &input);
+		drop_sorts(aggregates, &input);
 	index_close(input.index, NoLock);
 }
 
@@ -166,7 +186,7 @@ presort_plan(PlannedStmt *statement)
 {
 	ListCell *cell;
 
-	if (COMPAT_PRESORTS_AGGREGATES)
+	if (COMPAT_PRESORTS_AGGREGATES || !site_plan_may_call(statement))
 		return;
 	presort_tree(statement->planTree);
 	foreach(cell, statement->subplans)

@@ -3,8 +3,11 @@
  *		Refusing a live call that is written where it would not be one event.
  *
  * The planner's first visit to any live call checks the whole statement, subqueries included, while
- * every call is still as the parser left it.  A call that the parser has duplicated is equal to its
- * copies and has their place in the text.
+ * every call is still as the parser left it.
+ *
+ * The parser copies a call in (call).*, BETWEEN and the like.  The copies are equal, and have the
+ * same place in the statement's text.  A call that was stored in the catalogs, as in a view, has no
+ * such place.  Two equal ones are then taken for copies only where copies can arise.
  */
 #include "postgres.h"
 
@@ -57,6 +60,20 @@ static const Misuse before_sort = {
 	"A subquery in a select list, or a call in FROM over a join, runs before the rows are sorted.",
 	"Make the call in the select list itself."};
 
+static const Misuse in_subquery_test = {
+	"in a subquery of EXISTS, IN, ANY or ALL that is tested for many rows",
+	"The plan decides how often such a subquery is run, and how much of it.",
+	"Make the call in a WITH query, and test its results."};
+
+static const Misuse in_repeated_join = {
+	"in a subquery that is joined anew for each row of an outer query",
+	"The plan decides how often such a subquery is run, and how much of it.",
+	"Make the call in a WITH query of the outer query, and join that."};
+
+static const Misuse in_inlined_function = {
+	"in a function that is declared STABLE or IMMUTABLE",
+	"The planner may skip some of the rows of such a function.", "Declare the function VOLATILE."};
+
 static const Misuse in_merge = {
 	"in a condition or an UPDATE action of MERGE",
 	"MERGE evaluates these again for a row that was updated concurrently.",
@@ -91,7 +108,10 @@ typedef struct Check
 	PlannerInfo *root;
 	const Query *query;
 	const Misuse *misuse; /* of the place that is being walked, if it is a wrong one */
-	List **calls;		  /* seen so far */
+	bool is_repeated;	  /* is this query run for each row of one around it? */
+	List **calls;		  /* the calls seen so far that have a place in the text */
+	List **fields;		  /* the stored calls seen so far in this query under a field selection */
+	List **stored;		  /* the stored calls that one here could be a copy of, or NULL for none */
 } Check;
 
 /* A statement with live calls.  It is remembered for as long as the planner's memory lasts. */
@@ -108,7 +128,10 @@ static PGFunction guarded_function;
 static void check_query(Query *query, Check check);
 static Bitmapset *multirow_items(const Query *query, Node *item);
 
-/* Holds calls of one more function to these rules.  Its support function checks the statement. */
+/*
+ * Applies the rules for live calls to a function of a higher layer, whose first argument is a
+ * regclass.  Its support function must call live_check_statement.
+ */
 void
 live_guard_function(PGFunction function)
 {
@@ -116,11 +139,18 @@ live_guard_function(PGFunction function)
 	guarded_function = function;
 }
 
+/* Does the C function at this address make an event each time that it runs? */
+bool
+live_makes_event(PGFunction address)
+{
+	return address != NULL && (address == live_call || address == guarded_function);
+}
+
 static bool
 is_call(const Node *node)
 {
-	return site_is_call_of(node, live_call) ||
-		   (guarded_function != NULL && site_is_call_of(node, guarded_function));
+	return IsA(node, FuncExpr) &&
+		   live_makes_event(site_function_address(((FuncExpr *) node)->funcid));
 }
 
 static bool
@@ -227,6 +257,7 @@ add_dependencies(const Check *check, int index, Bitmapset *items)
 static void
 check_call(FuncExpr *call, const Check *check)
 {
+	List **seen = call->location >= 0 ? check->calls : check->stored;
 	ListCell *cell;
 
 	if (check->misuse != NULL)
@@ -236,12 +267,14 @@ check_call(FuncExpr *call, const Check *check)
 	if (call->location >= 0 && (check->root->parse->querySource == QSRC_NON_INSTEAD_RULE ||
 								check->root->parse->querySource == QSRC_QUAL_INSTEAD_RULE))
 		refuse(call, &copied_by_rule);
-	foreach(cell, *check->calls)
+	if (seen == NULL)
+		return;
+	foreach(cell, *seen)
 	{
 		if (lfirst_node(FuncExpr, cell)->location == call->location && equal(lfirst(cell), call))
 			refuse(call, &duplicated);
 	}
-	*check->calls = lappend(*check->calls, call);
+	*seen = lappend(*seen, call);
 }
 
 /* A subquery in an expression that reads no table and no outer column is run once. */
@@ -252,19 +285,37 @@ runs_once_for_many(Query *subquery, const Query *outer)
 		   !contain_vars_of_level((Node *) subquery, 1);
 }
 
+/* Is this EXISTS, IN, ANY or ALL over tables, tested for each of many rows? */
+static bool
+is_repeated_test(const SubLink *link, const Query *outer)
+{
+	return (link->subLinkType == EXISTS_SUBLINK || link->subLinkType == ANY_SUBLINK ||
+			link->subLinkType == ALL_SUBLINK) &&
+		   reads_tables(outer) && reads_tables(castNode(Query, link->subselect));
+}
+
 static bool
 check_expression(Node *node, Check *check)
 {
 	Check inner = *check;
+	List *operands = NIL;
 
 	if (node == NULL)
 		return false;
+	if (IsA(node, SubLink) && inner.misuse == NULL &&
+		is_repeated_test((SubLink *) node, check->query))
+	{
+		check_expression(((SubLink *) node)->testexpr, &inner);
+		inner.misuse = &in_subquery_test;
+		return check_expression(((SubLink *) node)->subselect, &inner);
+	}
 	if (IsA(node, Query))
 	{
 		if (inner.misuse == NULL && runs_once_for_many((Query *) node, check->query))
 			inner.misuse = &once_for_many;
 		if (inner.misuse == NULL && check->query->sortClause != NIL && reads_tables(check->query))
 			inner.misuse = &before_sort;
+		inner.is_repeated |= reads_tables(check->query) && contain_vars_of_level(node, 1);
 		check_query((Query *) node, inner);
 		return false;
 	}
@@ -273,6 +324,10 @@ check_expression(Node *node, Check *check)
 		check_call((FuncExpr *) node, check);
 	else if (IsA(node, WindowFunc) || (IsA(node, Aggref) && ((Aggref *) node)->aggorder != NIL))
 		inner.misuse = &in_ordered_argument;
+	else if (IsA(node, FieldSelect))
+		inner.stored = check->fields; /* what (call).* becomes */
+	else if (IsA(node, BoolExpr) && inner.stored == NULL)
+		inner.stored = &operands; /* what BETWEEN and IN become */
 	return expression_tree_walker(node, check_expression, &inner);
 }
 
@@ -292,7 +347,7 @@ column_source(const TargetEntry *entry)
 													 entry->expr);
 }
 
-/* Copies of the column's own set, as in (call).*, pad nothing and do not count. */
+/* The other fields of the column's own set, as in (call).*, pad nothing and do not count. */
 static bool
 other_column_returns_set(const Query *query, const TargetEntry *entry)
 {
@@ -302,7 +357,8 @@ other_column_returns_set(const Query *query, const TargetEntry *entry)
 	{
 		Node *other = column_source(lfirst(cell));
 
-		if (expression_returns_set(other) && !equal(other, column_source(entry)))
+		if (lfirst(cell) != entry && expression_returns_set(other) &&
+			!(IsA(entry->expr, FieldSelect) && equal(other, column_source(entry))))
 			return true;
 	}
 	return false;
@@ -327,7 +383,7 @@ column_misuse(const Query *query, const TargetEntry *entry)
 	return NULL;
 }
 
-/* How many of these items of FROM the planner may join in any order: those that are not lateral. */
+/* Counts those of these items of FROM that are not lateral, which can be joined in any order. */
 static int
 count_joined(const Query *query, const Bitmapset *items)
 {
@@ -339,7 +395,7 @@ count_joined(const Query *query, const Bitmapset *items)
 	return count;
 }
 
-/* Each row is checked alone, since a column's DEFAULT gives every one of them a like call. */
+/* Each row of VALUES is checked alone, because a column's DEFAULT puts an equal call in each. */
 static void
 check_values(List *rows, Check check)
 {
@@ -348,17 +404,49 @@ check_values(List *rows, Check check)
 	foreach(cell, rows)
 	{
 		List *own_calls = NIL;
+		List *own_fields = NIL;
 
 		check.calls = &own_calls;
+		check.fields = &own_fields;
 		check_place(lfirst(cell), check, NULL);
 	}
+}
+
+/*
+ * Is this subquery the body of a set-returning SQL function?  The planner inlines one after
+ * prepare.c has given an OFFSET to every other subquery in FROM that has a call.  The only other
+ * subqueries that it adds are those of IN, and they are not marked as written in FROM.
+ */
+static bool
+is_inlined_function(const RangeTblEntry *entry)
+{
+	return entry->inFromCl && entry->subquery->limitOffset == NULL;
+}
+
+/* What is wrong with the live calls in this item of FROM, if anything. */
+static const Misuse *
+from_item_misuse(const Check *check, int index)
+{
+	RangeTblEntry *entry = rt_fetch(index, check->query->rtable);
+	Bitmapset *multirow = multirow_items(check->query, (Node *) check->query->jointree);
+
+	if (entry->rtekind == RTE_SUBQUERY && is_inlined_function(entry))
+		return &in_inlined_function;
+	if ((entry->rtekind == RTE_FUNCTION || entry->lateral || is_single_row(entry)) &&
+		!bms_is_subset(multirow, add_dependencies(check, index, NULL)))
+		return &once_for_many;
+	if (entry->lateral && check->query->sortClause != NIL &&
+		count_joined(check->query, multirow) > 1)
+		return &before_sort;
+	if (check->is_repeated && !entry->lateral && bms_num_members(multirow) > 1)
+		return &in_repeated_join;
+	return NULL;
 }
 
 static void
 check_from_item(int index, Check check)
 {
 	RangeTblEntry *entry = rt_fetch(index, check.query->rtable);
-	Bitmapset *multirow;
 	List *own_calls = NIL;
 
 	check_values(values_of(entry), check);
@@ -366,21 +454,18 @@ check_from_item(int index, Check check)
 				reads_tables(check.query) ? &in_sort_key : NULL);
 	if (!live_entry_contains_call(entry))
 		return;
-
-	multirow = multirow_items(check.query, (Node *) check.query->jointree);
-	if (check.misuse == NULL &&
-		(entry->rtekind == RTE_FUNCTION || entry->lateral || is_single_row(entry)) &&
-		!bms_is_subset(multirow, add_dependencies(&check, index, NULL)))
-		check.misuse = &once_for_many;
-	if (check.misuse == NULL && entry->lateral && check.query->sortClause != NIL &&
-		count_joined(check.query, multirow) > 1)
-		check.misuse = &before_sort;
+	if (check.misuse == NULL)
+		check.misuse = from_item_misuse(&check, index);
 
 	/* A view that is named twice is two queries, whose calls are alike. */
 	check.calls = &own_calls;
+	check.stored = NULL;
 	check_place(entry->functions, check, NULL);
-	if (entry->subquery != NULL)
-		check_query(entry->subquery, check);
+	if (entry->subquery == NULL)
+		return;
+	check.is_repeated |= entry->lateral && reads_tables(check.query) &&
+						 contain_vars_of_level((Node *) entry->subquery, 1);
+	check_query(entry->subquery, check);
 }
 
 /* Checks every clause that check_query does not name. */
@@ -397,15 +482,28 @@ check_conditions(const Query *query, Check check)
 }
 
 static void
+check_returning(const Query *query, Check check)
+{
+	check.stored = check.fields;
+	check_place(query->returningList, check, NULL);
+}
+
+static void
 check_query(Query *query, Check check)
 {
+	List *fields = NIL;
 	ListCell *cell;
 
 	check.query = query;
+	check.fields = &fields;
+
+	/* A write to a view gets a copy of a column's expression wherever it names that column. */
+	if (query->commandType != CMD_SELECT && query->commandType != CMD_INSERT)
+		check.stored = &fields;
 	foreach(cell, query->targetList)
 		check_place(lfirst(cell), check, column_misuse(query, lfirst(cell)));
 	check_conditions(query, check);
-	check_place(query->returningList, check, NULL);
+	check_returning(query, check);
 	check_place(query->onConflict, check, NULL);
 	foreach(cell, query->mergeActionList)
 	{

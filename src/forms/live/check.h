@@ -11,6 +11,7 @@
 extern void live_guard_function(PGFunction function);
 extern void live_check_statement(PlannerInfo *root);
 extern bool live_statement_has_calls(const PlannerInfo *root);
+extern bool live_makes_event(PGFunction address);
 extern bool live_contains_call(Node *node);
 extern bool live_entry_contains_call(const RangeTblEntry *entry);
 

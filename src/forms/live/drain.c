@@ -16,6 +16,7 @@
 #include "forms/live/check.h"
 #include "forms/live/drain.h"
 #include "forms/live/live.h"
+#include "forms/site.h"
 
 typedef struct DrainWalk
 {
@@ -103,7 +104,10 @@ input_is_complete(const PlanState *node, bool complete)
 
 static bool drain_child(PlanState *node, DrainWalk *walk);
 
-/* Drains what it should at and below a node, but nothing that runs once for each of other rows. */
+/*
+ * Drains a node and those below it.  "complete" says whether the query has had all of the node's
+ * rows.  The inner side of a lateral join is left alone, because it is run anew for each outer row.
+ */
 static void
 drain_tree(PlanState *node, bool complete, List **seen)
 {
@@ -121,7 +125,7 @@ drain_tree(PlanState *node, bool complete, List **seen)
 		planstate_tree_walker(node, drain_child, &input);
 }
 
-/* A subquery in an expression may not have been needed at all. */
+/* A subquery in an expression may not have been needed at all, so it never counts as complete. */
 static bool
 drain_child(PlanState *node, DrainWalk *walk)
 {
@@ -132,7 +136,11 @@ drain_child(PlanState *node, DrainWalk *walk)
 	return false;
 }
 
-/* WITH queries that change data would be finished too late for us.  Keeps the executor's order. */
+/*
+ * The executor finishes a WITH query that changes data only in ExecutorFinish, when it is too late
+ * to drain what it reads.  So if any of them makes a call, all are finished here, in the same
+ * order.
+ */
 static void
 drain_modifications(List *nodes, List **seen)
 {
@@ -157,8 +165,30 @@ live_drain(QueryDesc *query, uint64 count)
 	bool complete = count == 0 || query->estate->es_processed < count;
 	List *seen = NIL;
 
+	if (!site_plan_may_call(query->plannedstmt))
+		return;
 	drain_tree(query->planstate, complete, &seen);
 	if (complete)
 		drain_modifications(query->estate->es_auxmodifytables, &seen);
 	list_free(seen);
+}
+
+static bool
+keep_rows(PlanState *node, void *context)
+{
+	if (IsA(node, MaterialState) && makes_call(node))
+		((MaterialState *) node)->eflags |= EXEC_FLAG_REWIND;
+	return planstate_tree_walker(node, keep_rows, context);
+}
+
+/*
+ * Call when the executor has started a query.  A Material node keeps its rows only if its parent
+ * has said that it may ask for them again, and a nested loop that passes parameters does not say
+ * so.
+ */
+void
+live_keep_rows(QueryDesc *query)
+{
+	if (site_plan_may_call(query->plannedstmt) && query->planstate != NULL)
+		keep_rows(query->planstate, NULL);
 }

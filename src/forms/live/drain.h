@@ -8,5 +8,6 @@
 #include "executor/execdesc.h"
 
 extern void live_drain(QueryDesc *query, uint64 count);
+extern void live_keep_rows(QueryDesc *query);
 
 #endif /* STREAM_STATE_FORMS_LIVE_DRAIN_H */

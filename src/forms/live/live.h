@@ -2,8 +2,7 @@
  * live.h
  *		What the files of the live form share.
  *
- * plan.c rewrites a call, live.c runs it, bind.c fits it to a store, and check.c,
- * paths.c, drain.c and replay.c see to it that one call is one event.
+ * src/forms/README says what each of them does.
  */
 #ifndef STREAM_STATE_LIVE_H
 #define STREAM_STATE_LIVE_H
@@ -47,6 +46,7 @@ typedef struct LiveBinding
 	Converter *to_key[FLEXIBLE_ARRAY_MEMBER];
 } LiveBinding;
 
+extern PGDLLEXPORT Datum live_keyed(PG_FUNCTION_ARGS);
 extern PGDLLEXPORT Datum live_call(PG_FUNCTION_ARGS);
 extern PGDLLEXPORT Datum live_begin(PG_FUNCTION_ARGS);
 extern PGDLLEXPORT Datum live_give(PG_FUNCTION_ARGS);

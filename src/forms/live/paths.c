@@ -2,81 +2,28 @@
  * paths.c
  *		Keeping the planner from joining live calls in a way that loses, repeats or reorders events.
  *
- * The planner takes an item of FROM to be something that it can run again or remember the result
- * of, volatile or not.  In a statement that has live calls:
+ * The planner takes an item of FROM to be something that it can run again, remember the result of
+ * or leave out, volatile or not.  So its paths are restricted:
  *
- * - parameters are not folded into constants, which could fold a call away with them;
- * - an outer query's conditions stay out of a subquery that makes one, so it sees every row;
- * - a lateral item that makes one is never put under Memoize;
+ * - a lateral item that makes a call is never put under Memoize;
  * - any other subquery that makes one is materialized, so that a nested loop does not run it again;
- * - a table that feeds a lateral one is read in the query's ORDER BY, as for a select list.
+ * - a table that feeds a lateral call is read in the query's ORDER BY, as for a select list;
+ * - a join that the planner has proved empty, and so would not run, is refused.
  */
 #include "postgres.h"
 
 #include "catalog/pg_type.h"
 #include "nodes/makefuncs.h"
-#include "nodes/nodeFuncs.h"
 #include "optimizer/pathnode.h"
 #include "optimizer/paths.h"
-#include "optimizer/planner.h"
 
 #include "forms/live/check.h"
-#include "forms/live/live.h"
 #include "forms/live/paths.h"
 
-/* Adds OFFSET 0 to each subquery in FROM that makes a live call. */
-static bool
-fence_subqueries(Node *node, void *context)
-{
-	Query *query = (Query *) node;
-	bool has_subqueries;
-	ListCell *cell;
-
-	if (node == NULL)
-		return false;
-	if (!IsA(node, Query))
-		return expression_tree_walker(node, fence_subqueries, NULL);
-
-	has_subqueries = query->hasSubLinks || query->cteList != NIL;
-	foreach(cell, query->rtable)
-	{
-		Query *subquery = lfirst_node(RangeTblEntry, cell)->subquery;
-
-		if (subquery == NULL)
-			continue;
-		has_subqueries = true;
-		if (subquery->limitOffset == NULL && live_contains_call((Node *) subquery))
-			subquery->limitOffset = (Node *) makeConst(INT8OID, -1, InvalidOid, sizeof(int64),
-													   Int64GetDatum(0), false, FLOAT8PASSBYVAL);
-	}
-	return has_subqueries && query_tree_walker(query, fence_subqueries, NULL, 0);
-}
-
 /*
- * The same values, for estimates only.  A custom plan would otherwise turn "$1 - call" into NULL
- * where $1 is, losing the event, and would compute "$1 / $2" whether or not the call needs it.
+ * The planner has no switch for this, but it uses Memoize only if it can hash all of lateral_vars.
+ * So this adds a value of type json, which has no hash function.
  */
-static ParamListInfo
-as_variables(ParamListInfo params)
-{
-	ParamListInfo variables = copyParamList(params);
-
-	for (int i = 0; i < variables->numParams; i++)
-		variables->params[i].pflags &= ~PARAM_FLAG_CONST;
-	return variables;
-}
-
-/* Call before a query is planned.  Returns the parameters to plan it with. */
-ParamListInfo
-live_prepare_query(Query *query, ParamListInfo params)
-{
-	if (params != NULL && params->numParams > 0 && live_contains_call((Node *) query))
-		params = as_variables(params);
-	fence_subqueries((Node *) query, NULL);
-	return params;
-}
-
-/* Memoize needs to hash all of lateral_vars, and json has no hash function. */
 static void
 forbid_memoize(RelOptInfo *rel)
 {
@@ -96,6 +43,7 @@ materialize_paths(RelOptInfo *rel)
 	}
 }
 
+/* Does a lateral item that makes a live call refer to this relation? */
 static bool
 feeds_call(PlannerInfo *root, const RelOptInfo *rel)
 {
@@ -168,4 +116,83 @@ live_restrict_paths(PlannerInfo *root, RelOptInfo *rel, RangeTblEntry *entry)
 	if (rel->reloptkind == RELOPT_BASEREL && !is_lateral && !has_own_order &&
 		feeds_call(root, rel) && (keys = own_sort_keys(root, rel)) != NIL)
 		sort_paths(root, rel, keys);
+}
+
+/* Is the query's WHERE a constant that no row passes?  Such a query asks for no rows at all. */
+static bool
+asks_for_nothing(const Query *query)
+{
+	ListCell *cell;
+
+	foreach(cell, (List *) query->jointree->quals)
+	{
+		const Const *condition = lfirst(cell);
+
+		if (IsA(condition, Const) &&
+			(condition->constisnull || !DatumGetBool(condition->constvalue)))
+			return true;
+	}
+	return false;
+}
+
+/* Has the planner proved this item of FROM, or a join that includes it, to give no rows? */
+static bool
+is_proved_unneeded(const PlannerInfo *root, RelOptInfo *rel)
+{
+	ListCell *cell;
+
+	/* A subquery that is empty in itself has no events to lose. */
+	if (rel->subroot != NULL && IS_DUMMY_REL(fetch_upper_rel(rel->subroot, UPPERREL_FINAL, NULL)))
+		return false;
+	foreach(cell, root->join_rel_list)
+	{
+		RelOptInfo *join = lfirst(cell);
+
+		if (bms_is_subset(rel->relids, join->relids) && IS_DUMMY_REL(join))
+			return true;
+	}
+	return IS_DUMMY_REL(rel);
+}
+
+/* Does this item of FROM have events that would be lost if it were not run? */
+static bool
+has_own_events(const PlannerInfo *root, const RangeTblEntry *entry)
+{
+	ListCell *cell;
+
+	if (entry->rtekind != RTE_CTE)
+		return live_entry_contains_call(entry);
+	for (Index level = 0; level < entry->ctelevelsup; level++)
+		root = root->parent_root;
+	foreach(cell, root->parse->cteList)
+	{
+		const CommonTableExpr *cte = lfirst(cell);
+
+		if (strcmp(cte->ctename, entry->ctename) == 0)
+			return cte->cterefcount == 1 &&
+				   castNode(Query, cte->ctequery)->commandType == CMD_SELECT &&
+				   live_contains_call(cte->ctequery);
+	}
+	return false;
+}
+
+/* Call when the planner has made a query's last paths, in a statement that has live calls. */
+void
+live_check_joins(PlannerInfo *root)
+{
+	if (bms_membership(root->all_baserels) != BMS_MULTIPLE || asks_for_nothing(root->parse))
+		return;
+	for (int index = 1; index < root->simple_rel_array_size; index++)
+	{
+		RelOptInfo *rel = root->simple_rel_array[index];
+
+		if (rel != NULL && rel->reloptkind == RELOPT_BASEREL && bms_is_empty(rel->lateral_relids) &&
+			is_proved_unneeded(root, rel) && has_own_events(root, root->simple_rte_array[index]))
+			ereport(
+				ERROR,
+				(errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+				 errmsg("live call is not allowed in a join that can match no rows"),
+				 errdetail("The planner would leave the join out, and its events would be lost."),
+				 errhint("Make the calls in a statement of their own.")));
+	}
 }

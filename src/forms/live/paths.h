@@ -8,7 +8,7 @@
 #include "nodes/params.h"
 #include "nodes/pathnodes.h"
 
-extern ParamListInfo live_prepare_query(Query *query, ParamListInfo params);
 extern void live_restrict_paths(PlannerInfo *root, RelOptInfo *rel, RangeTblEntry *entry);
+extern void live_check_joins(PlannerInfo *root);
 
 #endif /* STREAM_STATE_FORMS_LIVE_PATHS_H */

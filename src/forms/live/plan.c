@@ -29,6 +29,7 @@
 #include "common/compat.h"
 #include "forms/live/check.h"
 #include "forms/live/live.h"
+#include "forms/live/naming.h"
 #include "forms/scope.h"
 
 PG_FUNCTION_INFO_V1(live_keyed);
@@ -51,6 +52,7 @@ live_keyed(PG_FUNCTION_ARGS)
 	PG_RETURN_NULL();
 }
 
+/* Can this argument be evaluated even if it is not needed, without any cost, error or effect? */
 static bool
 is_harmless(const Expr *arg)
 {
@@ -73,28 +75,11 @@ is_always_needed(const CallSite *site, int parameter)
 		   equal(site->args[condition], makeBoolConst(true, false));
 }
 
-static Expr *
-null_like(Node *arg)
-{
-	return (Expr *) makeNullConst(exprType(arg), exprTypmod(arg), exprCollation(arg));
-}
-
 /* CASE WHEN live_wants(id) THEN arg END */
 static Expr *
 defer(Expr *arg, int64 id)
 {
-	CaseExpr *choice = makeNode(CaseExpr);
-	CaseWhen *when = makeNode(CaseWhen);
-
-	when->expr = site_helper_call("live_wants", BOOLOID, list_make1(scope_id_const(id)));
-	when->result = arg;
-	when->location = -1;
-	choice->casetype = exprType((Node *) arg);
-	choice->casecollid = exprCollation((Node *) arg);
-	choice->args = list_make1(when);
-	choice->defresult = null_like((Node *) arg);
-	choice->location = -1;
-	return (Expr *) choice;
+	return site_case(site_helper_call("live_wants", BOOLOID, list_make1(scope_id_const(id))), arg);
 }
 
 static void
@@ -113,7 +98,10 @@ plan_keys(LivePlan *plan, const FuncExpr *keyed)
 		plan->key_types[plan->nkeys++] = exprType(lfirst(cell));
 }
 
-/* Is all the text in a call literals and parameters, which no expression works on as text? */
+/*
+ * Might the call's values be text only because nothing gave them a type?  That is so if every text
+ * argument is a literal or a parameter, and no current() treats the state as text.
+ */
 static bool
 is_bare(const CallSite *site, bool reads_state)
 {
@@ -190,7 +178,7 @@ rewrite(const FuncExpr *call)
 	*result = *call;
 	result->args = list_make1(make_chain(&site, plan, linitial(call->args)));
 	for_each_from(cell, call->args, 1)
-		result->args = lappend(result->args, null_like(lfirst(cell)));
+		result->args = lappend(result->args, site_null_like(lfirst(cell)));
 	if (plan->ndeferred > 0)
 		lfirst(list_nth_cell(result->args, plan->last_position)) =
 			defer(site.args[plan->deferred[plan->ndeferred - 1]], plan->id);
@@ -229,5 +217,9 @@ live_support(PG_FUNCTION_ARGS)
 	check_no_ttl(request->fcall);
 	store_require_preload();
 	live_check_statement(request->root);
+
+	/* A lone expression, such as a default in COPY, has not been through prepare.c. */
+	if (request->root == NULL)
+		naming_prepare_call((FuncExpr *) key, NULL);
 	PG_RETURN_POINTER(rewrite(request->fcall));
 }

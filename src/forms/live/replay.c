@@ -17,6 +17,7 @@
 #include "common/compat.h"
 #include "forms/live/check.h"
 #include "forms/live/live.h"
+#include "forms/live/prepare.h"
 #include "forms/live/replay.h"
 #include "forms/scope.h"
 
@@ -82,6 +83,7 @@ live_check_execution(int64 id, const char *name, LiveCursor *cursor)
 {
 	Portal portal = ActivePortal;
 
+	live_check_not_planning(name);
 	if (live_filling_materialized_view)
 		refuse_materialized_view();
 

@@ -1,0 +1,332 @@
+/*
+ * prepare.c
+ *		Preparing a statement that has live calls for the planner.
+ *
+ * The planner moves and drops parts of a query long before it asks our support function about a
+ * call.  So the planner hook first changes the statement in ways that rule those rewrites out:
+ *
+ * - a subquery in FROM that makes a call gets OFFSET 0, which keeps outer conditions out of it;
+ * - one that join removal could drop is put inside another subquery, which it cannot;
+ * - parameters, and the other operands of an operator on a call, are not folded into constants,
+ *   because "NULL + call" would be folded into NULL;
+ * - a SQL function that is given a call as an argument is not inlined (see inlining.c);
+ * - a store's name is looked up again when the call runs (see naming.c).
+ *
+ * A statement without our functions costs one walk over its tree, and is left as it is.
+ */
+#include "postgres.h"
+
+#include "access/transam.h"
+#include "catalog/pg_type.h"
+#include "nodes/makefuncs.h"
+#include "nodes/nodeFuncs.h"
+#include "optimizer/planmain.h"
+#include "parser/parsetree.h"
+#include "rewrite/rewriteManip.h"
+#include "utils/lsyscache.h"
+
+#include "forms/aggregate/step.h"
+#include "forms/live/check.h"
+#include "forms/live/inlining.h"
+#include "forms/live/live.h"
+#include "forms/live/naming.h"
+#include "forms/live/paths.h"
+#include "forms/live/prepare.h"
+#include "forms/scope.h"
+
+typedef struct Survey
+{
+	bool in_operator; /* is the walk among the arguments of a call that may own a current()? */
+	bool has_calls;
+} Survey;
+
+typedef struct Preparation
+{
+	const char *text;	/* of the statement, or NULL */
+	const Query *query; /* the innermost one around the walk */
+	bool cte_has_calls; /* does a WITH query of that one, or of one around it, make a call? */
+	List *not_inlined;	/* OIDs of functions */
+} Preparation;
+
+static bool planning;			/* is the planner running? */
+static bool planning_has_calls; /* if so, does its statement have live calls? */
+
+/*
+ * Finds out whether a statement has live calls.  Also refuses a current() that no call owns, which
+ * the planner could move into a call by pulling its subquery up.
+ */
+static bool
+survey_node(Node *node, Survey *survey)
+{
+	bool was_in_operator = survey->in_operator;
+
+	if (node == NULL || IsA(node, Var) || IsA(node, Const))
+		return false;
+	if (IsA(node, FuncExpr) && ((FuncExpr *) node)->funcid >= FirstNormalObjectId)
+	{
+		PGFunction address = site_function_address(((FuncExpr *) node)->funcid);
+
+		if ((address == scope_current || address == scope_state_age) && !survey->in_operator)
+			scope_refuse_reader(address == scope_current ? "current" : "state_age");
+		survey->has_calls |= live_makes_event(address);
+		survey->in_operator |= address == live_call || address == step_misplaced;
+	}
+
+	if (IsA(node, Query))
+	{
+		survey->in_operator = false;
+		query_tree_walker((Query *) node, survey_node, survey, QTW_IGNORE_JOINALIASES);
+	}
+	else
+	{
+		survey->in_operator |= IsA(node, WindowFunc);
+		expression_tree_walker(node, survey_node, survey);
+	}
+	survey->in_operator = was_in_operator;
+	return false;
+}
+
+static void
+add_offset(Query *query)
+{
+	if (query->limitOffset == NULL)
+		query->limitOffset = (Node *) makeConst(INT8OID, -1, InvalidOid, sizeof(int64),
+												Int64GetDatum(0), false, FLOAT8PASSBYVAL);
+}
+
+/* SELECT * FROM (the entry's subquery) OFFSET 0, which is not known to have any unique column. */
+static Query *
+hide_uniqueness(const RangeTblEntry *entry)
+{
+	Query *outer = makeNode(Query);
+	RangeTblEntry *inner = makeNode(RangeTblEntry);
+	RangeTblRef *reference = makeNode(RangeTblRef);
+	ListCell *cell;
+
+	IncrementVarSublevelsUp((Node *) entry->subquery, 1, 1);
+	inner->rtekind = RTE_SUBQUERY;
+	inner->subquery = entry->subquery;
+	inner->eref = copyObject(entry->eref);
+	inner->inFromCl = true;
+	reference->rtindex = 1;
+
+	outer->commandType = CMD_SELECT;
+	outer->rtable = list_make1(inner);
+	outer->jointree = makeFromExpr(list_make1(reference), NULL);
+	foreach(cell, entry->subquery->targetList)
+	{
+		TargetEntry *column = lfirst(cell);
+
+		if (!column->resjunk)
+			outer->targetList = lappend(outer->targetList,
+										makeTargetEntry((Expr *) makeVarFromTargetEntry(1, column),
+														column->resno, column->resname, false));
+	}
+	add_offset(outer);
+	return outer;
+}
+
+static bool
+has_outer_join(const Query *query)
+{
+	ListCell *cell;
+
+	foreach(cell, query->rtable)
+	{
+		const RangeTblEntry *entry = lfirst(cell);
+
+		if (entry->rtekind == RTE_JOIN && entry->jointype != JOIN_INNER)
+			return true;
+	}
+	return false;
+}
+
+/* Keeps the planner from filtering the rows of a subquery in FROM early, and from dropping it. */
+static void
+fence_subquery(RangeTblEntry *entry, const Preparation *preparation)
+{
+	bool has_calls = live_contains_call((Node *) entry->subquery);
+
+	if (has_calls)
+		add_offset(entry->subquery);
+	if ((has_calls || preparation->cte_has_calls) && has_outer_join(preparation->query) &&
+		query_supports_distinctness(entry->subquery))
+		entry->subquery = hide_uniqueness(entry);
+}
+
+/* Might the planner reduce this operand to NULL or, if it is a boolean, to any constant? */
+static bool
+may_decide_result(Node *operand, const Query *query)
+{
+	const Var *var = (const Var *) operand;
+
+	if (IsA(operand, Const))
+		return ((Const *) operand)->constisnull || exprType(operand) == BOOLOID;
+	if (IsA(operand, Var))
+		return var->varlevelsup > 0 || rt_fetch(var->varno, query->rtable)->rtekind != RTE_RELATION;
+	return !IsA(operand, Param) && !IsA(operand, CaseTestExpr) && !IsA(operand, Aggref) &&
+		   !expression_returns_set(operand) && !live_contains_call(operand);
+}
+
+/* CASE WHEN no_event_time() IS NULL THEN operand END.  The test is always true, but no constant. */
+static Node *
+hide_value(Node *operand)
+{
+	NullTest *test = makeNode(NullTest);
+
+	test->arg = site_helper_call("no_event_time", TIMESTAMPTZOID, NIL);
+	test->nulltesttype = IS_NULL;
+	test->location = -1;
+	return (Node *) site_case((Expr *) test, (Expr *) operand);
+}
+
+/* Keeps the operands beside a call from making the planner drop it. */
+static void
+protect_from_folding(List *operands, const Query *query)
+{
+	ListCell *cell;
+
+	foreach(cell, operands)
+	{
+		Node **operand = IsA(lfirst(cell), NamedArgExpr) ?
+							 (Node **) &((NamedArgExpr *) lfirst(cell))->arg :
+							 (Node **) &lfirst(cell);
+
+		if (may_decide_result(*operand, query))
+			*operand = hide_value(*operand);
+	}
+}
+
+/* Prepares a call of any function, which may have live calls among its arguments. */
+static void
+prepare_function(Oid function, List *args, Preparation *preparation)
+{
+	if (!live_contains_call((Node *) args))
+		return;
+	if (function >= FirstNormalObjectId)
+		preparation->not_inlined = list_append_unique_oid(preparation->not_inlined, function);
+	if (func_strict(function))
+		protect_from_folding(args, preparation->query);
+}
+
+static bool prepare_node(Node *node, Preparation *preparation);
+
+static void
+prepare_query(Query *query, Preparation *preparation)
+{
+	const Query *outer = preparation->query;
+	bool outer_cte_has_calls = preparation->cte_has_calls;
+	ListCell *cell;
+
+	preparation->query = query;
+	preparation->cte_has_calls |= live_contains_call((Node *) query->cteList);
+	query_tree_walker(query, prepare_node, preparation, QTW_IGNORE_JOINALIASES);
+	foreach(cell, query->rtable)
+	{
+		if (lfirst_node(RangeTblEntry, cell)->rtekind == RTE_SUBQUERY)
+			fence_subquery(lfirst(cell), preparation);
+	}
+	preparation->query = outer;
+	preparation->cte_has_calls = outer_cte_has_calls;
+}
+
+static bool
+prepare_node(Node *node, Preparation *preparation)
+{
+	if (node == NULL)
+		return false;
+	if (IsA(node, Query))
+	{
+		prepare_query((Query *) node, preparation);
+		return false;
+	}
+
+	expression_tree_walker(node, prepare_node, preparation);
+	if (IsA(node, FuncExpr))
+	{
+		FuncExpr *call = (FuncExpr *) node;
+		PGFunction address = site_function_address(call->funcid);
+
+		if (address == live_keyed || (live_makes_event(address) && address != live_call))
+			naming_prepare_call(call, preparation->text);
+		prepare_function(call->funcid, call->args, preparation);
+	}
+	else if (IsA(node, OpExpr))
+		prepare_function(get_opcode(((OpExpr *) node)->opno), ((OpExpr *) node)->args, preparation);
+	else if (IsA(node, BoolExpr) && live_contains_call(node))
+		protect_from_folding(((BoolExpr *) node)->args, preparation->query);
+	return false;
+}
+
+/*
+ * The same values, for estimates only.  A custom plan would otherwise turn "$1 - call" into NULL
+ * where $1 is, losing the event, and would compute "$1 / $2" whether or not the call needs it.
+ */
+static ParamListInfo
+as_variables(ParamListInfo params)
+{
+	ParamListInfo variables = copyParamList(params);
+
+	for (int i = 0; variables != NULL && i < variables->numParams; i++)
+		variables->params[i].pflags &= ~PARAM_FLAG_CONST;
+	return variables;
+}
+
+/* Prepares a statement if it has live calls, and plans it with "planner". */
+PlannedStmt *
+live_plan_statement(planner_hook_type planner, Query *query, const char *text, int options,
+					ParamListInfo params)
+{
+	bool was_planning = planning;
+	bool had_calls = planning_has_calls;
+	Preparation preparation = {.text = text};
+	Survey survey = {0};
+	List *outer_not_inlined;
+	PlannedStmt *plan;
+
+	survey_node((Node *) query, &survey);
+	if (survey.has_calls)
+	{
+		prepare_query(query, &preparation);
+		params = as_variables(params);
+	}
+
+	outer_not_inlined = inlining_forbid(preparation.not_inlined);
+	planning = true;
+	planning_has_calls = survey.has_calls;
+	PG_TRY();
+	{
+		plan = planner(query, text, options, params);
+	}
+	PG_FINALLY();
+	{
+		planning = was_planning;
+		planning_has_calls = had_calls;
+		inlining_forbid(outer_not_inlined);
+	}
+	PG_END_TRY();
+	return plan;
+}
+
+/* Call when the planner has made the last paths of a query or a subquery. */
+void
+live_finish_query(PlannerInfo *root)
+{
+	if (planning_has_calls)
+		live_check_joins(root);
+}
+
+/*
+ * Call before an event.  The planner runs a function that is not volatile, to fold it into a
+ * constant or to estimate rows, and it may run it again or never when the plan is executed.
+ */
+void
+live_check_not_planning(const char *name)
+{
+	if (planning)
+		ereport(ERROR,
+				(errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+				 errmsg("live call of %s is not allowed while a statement is being planned", name),
+				 errdetail("The planner runs functions that are declared STABLE or IMMUTABLE."),
+				 errhint("Declare the function that makes the call VOLATILE.")));
+}
