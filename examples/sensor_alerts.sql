@@ -3,7 +3,7 @@
 --
 --     test/with-server psql -q -f examples/sensor_alerts.sql
 
-CREATE TABLE readings (device text, taken_at timestamptz, celsius numeric NOT NULL,
+CREATE TABLE readings (device text, taken_at timestamptz, celsius numeric,
 	PRIMARY KEY (device, taken_at));
 CREATE TABLE alerts (device text, alarm boolean, began_at timestamptz, confirmed_at timestamptz);
 CREATE TABLE silences (device text, value numeric, expired_at timestamptz);
@@ -19,6 +19,14 @@ DECLARE
 	hot boolean;
 	alarm transition_result;
 BEGIN
+	-- Heartbeat: each reading restarts the key's timer.  If it runs out, the key goes to silences.
+	PERFORM previous_value(keyed('last_reading', NEW.device), NEW.celsius);
+
+	-- A reading without a temperature shows that the device is alive, and nothing else.
+	IF NEW.celsius IS NULL THEN
+		RETURN NULL;
+	END IF;
+
 	-- Hysteresis: hot above 90, and until the reading is below 80.
 	hot := state_transform(keyed('too_hot', NEW.device), NEW.celsius > 90,
 		NEW.celsius > 90 OR current(true) AND NEW.celsius >= 80);
@@ -29,9 +37,6 @@ BEGIN
 	IF alarm.changed THEN
 		INSERT INTO alerts VALUES (NEW.device, hot, alarm.changed_at, alarm.confirmed_at);
 	END IF;
-
-	-- Heartbeat: each reading restarts the key's timer.  If it runs out, the key goes to silences.
-	PERFORM previous_value(keyed('last_reading', NEW.device), NEW.celsius);
 	RETURN NULL;
 END
 $$;

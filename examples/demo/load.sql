@@ -1,4 +1,5 @@
--- Fills the table "sample" from timestamp,value rows on psql's standard input.
+-- Fills the table "sample" from timestamp,value rows on psql's standard input.  An empty value is a
+-- missing reading.
 --
 -- The fields are copied as text and converted afterwards, so that a header is optional and a fault
 -- is reported with its line.  Two things that timestamptz would accept are refused: a date such as
@@ -8,7 +9,7 @@
 CREATE TEMP TABLE fields (line bigint GENERATED ALWAYS AS IDENTITY, "timestamp" text, value text);
 \copy fields ("timestamp", value) FROM pstdin (FORMAT csv, ENCODING 'UTF8')
 
-CREATE TABLE sample (line bigint PRIMARY KEY, at timestamptz NOT NULL, value numeric NOT NULL);
+CREATE TABLE sample (line bigint PRIMARY KEY, at timestamptz NOT NULL, value numeric);
 
 SET DateStyle = 'ISO, YMD';
 
@@ -33,12 +34,12 @@ BEGIN
 		END IF;
 		is_first := false;
 	END LOOP;
-	IF NOT EXISTS (SELECT FROM sample) THEN
+	IF NOT EXISTS (SELECT FROM sample WHERE value IS NOT NULL) THEN
 		RAISE 'the file has no readings';
 	END IF;
 EXCEPTION
 	WHEN not_null_violation THEN
-		RAISE 'line %: the timestamp or the value is missing', field.line;
+		RAISE 'line %: the timestamp is missing', field.line;
 	WHEN data_exception THEN
 		RAISE 'line %: %', field.line, SQLERRM;
 END

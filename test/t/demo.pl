@@ -30,9 +30,10 @@ sub demo
 	return ($succeeded, $output);
 }
 
-# The value drops below 50 at rows 1, 3, 5 and 8, but only row 7 is above 60.  Time runs backwards,
-# so that any order but the file's gives other counts.
-my @values = (49, 55, 48, 60, 49.9, 50, 60.1, 10);
+# The value drops below 50 four times, but is above 60 only once.  Missing values come first, inside
+# an alarm and just before one.  Time runs backwards, so that any order but the file's gives other
+# counts.
+my @values = ('', 49, 55, '', 48, 60, 49.9, 50, 60.1, '', 10);
 my @rows = map { sprintf '2024-01-31 09:%02d,%s', 59 - $_, $values[$_] } 0 .. $#values;
 
 my %files = (
@@ -42,7 +43,7 @@ for my $name (sort keys %files)
 {
 	my ($succeeded, $output) = demo($files{$name});
 	ok($succeeded, "a file $name loads");
-	like($output, qr/^8 readings/m, 'every row is read');
+	like($output, qr/^11 readings/m, 'every row is read');
 	like($output, qr/"below 50" alarm fires 4 times/, 'the plain alarm');
 	is(() = $output =~ /The alarm fires 2 times/g, 2, 'the query and the trigger');
 	like($output, qr/alarm off; after ROLLBACK it is on/, 'the rollback');
@@ -58,7 +59,7 @@ for my $case (
 	[ "2024-01-31 09:30:00;-3,5\n", qr/line 1: .* not a comma/ ],
 	[ "2024-01-31\t-3,5\n", qr/line 1: .* not a comma/ ],
 	[ "$rows[0]\n2024-01-31,NaN\n", qr/line 2: "NaN" is not finite/ ],
-	[ "$rows[0]\n2024-01-31,\n", qr/line 2: .* is missing/ ],
+	[ "$rows[0]\n,5\n", qr/line 2: .* is missing/ ],
 	[ "$rows[0]\n$rows[1],3\n", qr/extra data.*at line 2/s ],
 	[ "$rows[0]\n\\.\n$rows[1]\n", qr/missing data.*at line 2/s ],
 	[ "timestamp,value\n", qr/no readings/ ])

@@ -53,7 +53,8 @@ sql(q{
 	TRUNCATE readings, alerts, too_hot, alarms;
 	SELECT setseed(0.1);
 	INSERT INTO readings
-	SELECT 'device ' || n % 5, timestamptz '2026-01-01' + n * interval '1 s', 70 + (random() * 30)::int
+	SELECT 'device ' || n % 5, timestamptz '2026-01-01' + n * interval '1 s',
+		CASE WHEN random() < 0.8 THEN 70 + (random() * 30)::int END
 	FROM generate_series(1, 1000) AS n});
 same_rows(
 	'TABLE alerts', q{
@@ -61,7 +62,7 @@ same_rows(
 		SELECT *, coalesce((SELECT celsius > 90 FROM readings
 			WHERE device = r.device AND taken_at <= r.taken_at AND celsius NOT BETWEEN 80 AND 90
 			ORDER BY taken_at DESC LIMIT 1), false) AS hot
-		FROM readings AS r),
+		FROM readings AS r WHERE celsius IS NOT NULL),
 	pairs AS (
 		SELECT *, hot = lag(hot) OVER w AS agrees, lag(taken_at) OVER w AS began_at
 		FROM levels WINDOW w AS (PARTITION BY device ORDER BY taken_at)),
