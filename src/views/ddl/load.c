@@ -14,6 +14,7 @@
 
 #include "access/table.h"
 #include "catalog/namespace.h"
+#include "catalog/objectaddress.h"
 #include "catalog/pg_authid.h"
 #include "catalog/pg_type.h"
 #include "commands/copy.h"
@@ -34,8 +35,8 @@
 #include "utils/typcache.h"
 
 #include "common/catalog.h"
+#include "objects/ddl.h"
 #include "objects/dump.h"
-#include "store/definition.h"
 #include "views/ddl/load.h"
 #include "views/plan/uses.h"
 #include "views/upkeep/target.h"
@@ -228,9 +229,13 @@ belongs_to_target(Relation rel)
 {
 	ListCell *cell;
 
-	foreach(cell, definition_changelog_users(RelationGetRelid(rel)))
+	/* A changelog is known by its store's link to it. */
+	foreach(cell, catalog_dependents(RelationRelationId, RelationGetRelid(rel)))
 	{
-		if (catalog_link_sources(lfirst_oid(cell), LINK_STORE) != NIL)
+		const ObjectAddress *link = lfirst(cell);
+		Oid store = ddl_relation_of_part(link->classId, link->objectId);
+
+		if (OidIsValid(store) && catalog_link_sources(store, LINK_STORE) != NIL)
 			return true;
 	}
 	return OidIsValid(catalog_link_target(rel, LINK_VIEW)) ||

@@ -24,9 +24,9 @@ typedef struct Rule
 	const char *name;
 	const char *fallback;	  /* the value, if the guard has no argument for it */
 	bool always;			  /* pinned for any view, since the target's triggers see it too */
+	bool xml;				  /* it builds or parses XML */
 	Oid type;				  /* the view converts values of this type */
 	const char *functions[2]; /* it calls a built-in function of such a name */
-	bool xml;				  /* it builds or parses XML */
 } Rule;
 
 /*

@@ -233,7 +233,7 @@ cache_update(Target *target)
 	target->update_desc = CreateTemplateTupleDesc(natts + 1);
 	initStringInfo(&sql);
 	appendStringInfoString(&sql, "UPDATE ONLY %s AS t SET ");
-	for (AttrNumber n = 1; n <= natts; n++)
+	for (int n = 1; n <= natts; n++)
 	{
 		const char *name = quote_identifier(NameStr(TupleDescAttr(target->desc, n - 1)->attname));
 
