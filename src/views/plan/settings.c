@@ -50,7 +50,7 @@ static const Rule rules[] = {
 	{"transform_null_equals", "off"},
 };
 
-/* The arguments for a new target's guard trigger. */
+/* The arguments for a new target's guard trigger, less optional last ones that are the fallback. */
 List *
 settings_record(void)
 {
@@ -58,6 +58,9 @@ settings_record(void)
 
 	for (size_t i = 0; i < lengthof(rules); i++)
 		values = lappend(values, makeString(pstrdup(GetConfigOption(rules[i].name, false, false))));
+	for (size_t i = lengthof(rules) - 1;
+		 !rules[i].always && strcmp(strVal(llast(values)), rules[i].fallback) == 0; i--)
+		values = list_delete_last(values);
 	return values;
 }
 
