@@ -114,6 +114,8 @@ BEGIN;
 SELECT state_transform(keyed('brief', 1), 32, 33, event_time => '2024-01-01');
 SELECT state_transform(keyed('brief', 1), 34, 35, event_time => '2024-01-02');
 COMMIT;
+SELECT stream_state.create_delay('held', 'int', '1 hour', release_to => 'ended');
+SELECT delay('held', 36, delay => '0');
 RESET session_replication_role;
 SELECT pg_temp.after(''), array_agg(id ORDER BY id) FROM fired;
 
@@ -128,5 +130,5 @@ WITH gone AS (DELETE FROM owners WHERE k = 2) INSERT INTO feed VALUES (1, 40);
 SELECT pg_temp.after(''), count(*) FROM ranks1;
 
 SELECT stream_state.drop_store('brief');
-DROP TABLE ranks1, feed, fired, ended, owners CASCADE;
+DROP TABLE held, ranks1, feed, fired, ended, owners CASCADE;
 DROP FUNCTION fire, put, put_later, note_value, count_ranks;

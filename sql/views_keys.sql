@@ -124,6 +124,15 @@ SELECT stream_state.materialize('ranks', 'ranks_now');
 ALTER TABLE ranks_now ADD PRIMARY KEY (id);
 CREATE TRIGGER see AFTER INSERT OR UPDATE OR DELETE ON ranks_now FOR EACH ROW EXECUTE FUNCTION see();
 SELECT change($$TRUNCATE parts_low$$);
+-- The repair of a target that a restore has left without a trigger updates in place too.
+BEGIN;
+SET LOCAL check_function_bodies = off;
+SELECT FROM set_config('search_path', '', true);
+DROP TRIGGER stream_state_ranks_now ON views_keys.parts_low;
+INSERT INTO views_keys.parts VALUES (2, 1);
+SET LOCAL search_path = views_keys, public;
+SELECT change('');
+COMMIT;
 DROP TABLE notes;
 
 -- More rows than one statement takes, and than work_mem holds: with collisions, and without.
