@@ -227,7 +227,7 @@ cache_select(Target *target, const char *columns, Oid relid)
 static void
 cache_update(Target *target)
 {
-	int natts = target->desc->natts;
+	AttrNumber natts = (AttrNumber) target->desc->natts;
 	StringInfoData sql;
 
 	target->update_desc = CreateTemplateTupleDesc(natts + 1);
