@@ -160,15 +160,16 @@ BEGIN
 END $$;
 
 -- An INSERT of a shape's rows into "sink", with one more call that must count for the rows of "kept".
-CREATE FUNCTION new_insert(a shape, kept text, clause text DEFAULT '') RETURNS text LANGUAGE plpgsql AS $$
+-- An AFTER INSERT trigger fires only for those of "added".
+CREATE FUNCTION new_insert(a shape, kept text, added text, clause text) RETURNS text LANGUAGE plpgsql AS $$
 DECLARE
-    place text := pick('list', 'subquery', 'values', 'default', 'BEFORE', 'AFTER', 'returning');
+    place text := pick('list', 'subquery', 'with', 'lateral', 'union', 'below sort', 'values', 'default', 'BEFORE', 'AFTER', 'returning');
     tuples text;
 BEGIN
     IF place = 'default' THEN
         EXECUTE 'ALTER TABLE sink ALTER n SET DEFAULT ' || new_call(format('SELECT 7 AS i FROM (%s) r', kept), false, true, '7');
     ELSIF place IN ('BEFORE', 'AFTER') THEN
-        PERFORM add_trigger(place, new_call(kept, false, true, 'NEW.i'));
+        PERFORM add_trigger(place, new_call(CASE place WHEN 'AFTER' THEN added ELSE kept END, false, true, 'NEW.i'));
     ELSIF place = 'values' AND a.live = a.plain THEN
         EXECUTE format('SELECT string_agg(format(%L, i, replace(%L, ''@'', i::text)), '', '') FROM (%s) r',
                        '(%s, 0, %s)', new_call(kept, false, true, '@'), a.plain) INTO tuples;
@@ -179,14 +180,42 @@ BEGIN
     RETURN CASE place
         WHEN 'list' THEN format('INSERT INTO sink SELECT i, k, %s FROM (%s) s ORDER BY i %s', new_call(kept, true, true), a.live, clause)
         WHEN 'subquery' THEN format('INSERT INTO sink SELECT * FROM (SELECT i, k, %s FROM (%s) s ORDER BY i) o %s', new_call(kept, true), a.live, clause)
+        WHEN 'with' THEN format('WITH w AS (SELECT i, k, %s FROM (%s) s ORDER BY i) INSERT INTO sink TABLE w %s', new_call(kept, true), a.live, clause)
+        WHEN 'lateral' THEN format('INSERT INTO sink SELECT i, k, r FROM (%2$s) s, LATERAL coalesce(%1$s) r %3$s', new_call(kept), a.live, clause)
+        WHEN 'union' THEN format('INSERT INTO sink SELECT i, k, %s FROM (%s) s UNION ALL SELECT 77, 0, 0 %s', new_call(kept), a.live, clause)
+        WHEN 'below sort' THEN format('INSERT INTO sink SELECT * FROM (SELECT i, k, %s FROM (%s) s) o ORDER BY k %s', new_call(kept), a.live, clause)
         WHEN 'returning' THEN format('INSERT INTO sink (i, k) SELECT i, k FROM (%s) s %s RETURNING %s', a.live, clause, new_call(kept, false, true))
         ELSE format('INSERT INTO sink (i, k) SELECT i, k FROM (%s) s %s', a.live, clause) END;
+END $$;
+
+-- An INSERT ... ON CONFLICT into a table that has some of the rows.  A discarded row is no event for the
+-- last call.  The shape's own calls are filtered or joined before the insert, so they all stay.
+CREATE FUNCTION new_conflict(a shape) RETURNS text LANGUAGE plpgsql AS $$
+DECLARE
+    action text := pick('NOTHING', 'NOTHING', 'UPDATE SET i = excluded.i', 'UPDATE SET k = 9', 'UPDATE SET k = 9 WHERE sink.i > 4');
+    added text;
+BEGIN
+    CREATE TABLE sink (LIKE few INCLUDING ALL);
+    INSERT INTO sink (i) VALUES (2), (5), (9), (12);
+    IF random() < 0.3 THEN
+        DELETE FROM expected;
+        a.live := a.plain;
+    ELSE
+        a := CASE WHEN random() < 0.5 THEN filtered(a) ELSE apply('SELECT i, a.k, a.n FROM (%s) a ' || pick('JOIN e', 'LEFT JOIN few') || ' USING (i)', a) END;
+    END IF;
+    -- DO UPDATE cannot meet a row twice.
+    a := apply(CASE action WHEN 'NOTHING' THEN '%s'
+               ELSE 'SELECT i, min(k) AS k, min(n) AS n FROM (%s) s GROUP BY i' END, a);
+    added := format('SELECT DISTINCT i FROM (%s) s WHERE i NOT IN (2, 5, 9, 12)', a.plain);
+    RETURN new_insert(a, added || CASE action WHEN 'UPDATE SET k = 9' THEN ' OR true'
+                                              WHEN 'UPDATE SET k = 9 WHERE sink.i > 4' THEN ' OR i > 4' ELSE '' END,
+                      added, 'ON CONFLICT (i) DO ' || action);
 END $$;
 
 -- A whole statement around a shape.
 CREATE FUNCTION new_statement(a shape) RETURNS text LANGUAGE plpgsql AS $$
 DECLARE
-    kind text := pick('select', 'select', 'call', 'call', 'function', 'insert', 'insert', 'write');
+    kind text := pick('select', 'select', 'call', 'call', 'function', 'insert', 'conflict', 'conflict', 'conflict', 'write');
     matched text := format('SELECT i FROM few WHERE i IN (SELECT i FROM (%s) s)', a.plain);
     language text := pick('sql', 'plpgsql');
 BEGIN
@@ -196,7 +225,9 @@ BEGIN
         RETURN 'SELECT count(*) FROM whole() WHERE i = 2';
     ELSIF kind = 'insert' THEN
         CREATE TABLE sink (LIKE e);
-        RETURN new_insert(a, a.plain);
+        RETURN new_insert(a, a.plain, a.plain, '');
+    ELSIF kind = 'conflict' THEN
+        RETURN new_conflict(a);
     ELSIF kind = 'write' THEN
         RETURN format(pick('UPDATE few SET n = 1 FROM (%s) s WHERE s.i = few.i RETURNING %s',
                            'DELETE FROM few USING (%s) s WHERE s.i = few.i RETURNING %s',
@@ -225,7 +256,7 @@ BEGIN
     EXCEPTION
         WHEN SQLSTATE 'UNDO0' THEN NULL;
         WHEN feature_not_supported THEN
-            outcome := CASE WHEN SQLERRM LIKE 'live call%' THEN 'refused: ' ELSE '' END || SQLERRM;
+            outcome := CASE WHEN SQLERRM ~ '^(live call|cannot undo)' THEN 'refused: ' ELSE '' END || SQLERRM;
     END;
     INSERT INTO outcomes VALUES (statement, settings, outcome);
 END $$;
