@@ -88,6 +88,9 @@ CREATE FUNCTION stable_call() RETURNS integer LANGUAGE sql STABLE RETURN :count;
 SELECT events('SELECT * FROM stable_rows() WHERE i = 1');
 SELECT events('SELECT * FROM stable_view() WHERE i = 1');
 SELECT events('SELECT * FROM e WHERE i = stable_call()');
+CREATE FUNCTION stable_plpgsql() RETURNS integer LANGUAGE plpgsql STABLE AS $$
+    BEGIN RETURN state_transform(keyed('s', 0), 1, current(1) + 1); END $$;
+SELECT events('SELECT stable_plpgsql(); SELECT * FROM e WHERE i = stable_plpgsql()');
 
 -- Join removal: one event for each of the 3 groups, or of the 6 rows.
 CREATE VIEW groups AS SELECT k, :count AS n FROM e GROUP BY k;
@@ -100,6 +103,11 @@ SELECT events('SELECT count(*) FROM a LEFT JOIN (SELECT n FROM calls UNION SELEC
 SELECT events('WITH c AS (TABLE calls) SELECT count(*) FROM a LEFT JOIN (SELECT DISTINCT i FROM c) d ON i = k');
 SELECT events('SELECT count(*) FROM a LEFT JOIN LATERAL (SELECT max(' || :'count' || ' + i) FROM e WHERE e.k = a.k) c ON true');
 SELECT events('SELECT count(*) FROM a JOIN a b USING (k) JOIN groups USING (k)');
+
+-- Rows that are joined keep their calls under ON CONFLICT, even if the planner removes the join.
+CREATE TABLE full_already (i integer PRIMARY KEY);
+INSERT INTO full_already SELECT i FROM e;
+SELECT events('INSERT INTO full_already SELECT i FROM calls LEFT JOIN a ON k = i ON CONFLICT DO NOTHING');
 
 -- A join that the planner can prove empty would lose them, unless the query asks for nothing.
 CREATE TABLE parts (k integer) PARTITION BY LIST (k);

@@ -323,7 +323,7 @@ keep_value(BufferPair *pair, Datum value, int16 typlen, MemoryContext context)
 	return PointerGetDatum(target.data);
 }
 
-/* Makes the state own whatever its Datums point to. */
+/* Copies the state's values that are passed by reference into its own buffers. */
 static pg_attribute_always_inline void
 keep_state(Runner *runner)
 {

@@ -48,7 +48,10 @@ typedef struct GroupFold
 	List *periods; /* transition_agg's, oldest first */
 } GroupFold;
 
-/* Lasts until the next begins.  The last one's value is in the state, and may yet change. */
+/*
+ * A stretch of time with one debounced value, which lasts until the next begins.  The value of the
+ * last period is not filled in, because it is in the operator's state and may still change.
+ */
 typedef struct Period
 {
 	TimestampTz start;
@@ -77,7 +80,7 @@ argument_column(FunctionCallInfo fcinfo, int argno)
 	return (Expr *) makeVar(1, (AttrNumber) argno, type, -1, get_typcollation(type), 0);
 }
 
-/* For an aggregate whose arguments are the first few of its operator's window form. */
+/* Makes the runner of an aggregate whose arguments are the first few of the window form's. */
 static pg_noinline void
 prepare_plain(FunctionCallInfo fcinfo, const Operator *op)
 {

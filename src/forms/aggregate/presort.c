@@ -127,7 +127,10 @@ drop_sorts(List *aggregates, const OrderedInput *input)
 	}
 }
 
-/* The index whose order a scan's rows come in, if any.  A list of values may restart the scan. */
+/*
+ * The index in whose order a scan gives its rows, if any.  A scan for a list of values may start
+ * again for each, and so does not count.
+ */
 static Oid
 ordering_index(const Plan *plan)
 {
@@ -168,7 +171,7 @@ presort_agg(Agg *agg)
 	index_close(input.index, NoLock);
 }
 
-/* An Agg that this does not reach merely keeps its sort. */
+/* This leaves out the inputs of some nodes, such as Append.  An Agg there just keeps its sort. */
 static void
 presort_tree(Plan *plan)
 {

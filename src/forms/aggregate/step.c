@@ -53,7 +53,8 @@ refuse_misplaced(void)
 							"ORDER BY id).")));
 }
 
-/* state_step itself, which the planner always replaces, and the aggregate that lacks one. */
+/* The code of state_step, which the planner always replaces, and of state_transform_agg without it.
+ */
 Datum
 step_misplaced(PG_FUNCTION_ARGS)
 {
@@ -213,7 +214,7 @@ step_unpack(Datum step, Datum *values, bool *isnull, int ninputs)
 	}
 }
 
-/* Remembers the last one, because parsing it would be much of a short query's cost. */
+/* Parses a closure.  The last one is remembered, because that is much of a short query's cost. */
 static List *
 read_closure(const char *closure)
 {

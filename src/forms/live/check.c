@@ -229,7 +229,7 @@ reads_tables(const Query *query)
 	return multirow_items(query, (Node *) query->jointree) != NULL;
 }
 
-/* Citus keeps numbers of its own in a table's values_lists. */
+/* The rows of a VALUES entry.  Citus keeps numbers of its own in that field of a table's entry. */
 static List *
 values_of(const RangeTblEntry *entry)
 {
@@ -339,7 +339,7 @@ check_place(void *expression, Check check, const Misuse *misuse)
 	check_expression(expression, &check);
 }
 
-/* The row that a column is a field of, or else its whole expression. */
+/* For a column such as (x).field this is x.  For any other it is the whole expression. */
 static Node *
 column_source(const TargetEntry *entry)
 {

@@ -17,6 +17,7 @@
 
 #include "common/clock.h"
 #include "forms/live/live.h"
+#include "forms/live/prepare.h"
 #include "forms/live/replay.h"
 #include "forms/scope.h"
 #include "forms/skip.h"
@@ -256,6 +257,8 @@ live_begin(PG_FUNCTION_ARGS)
 	if (unlikely(live == NULL))
 		live = open_call(fcinfo);
 	plan = live->plan;
+	if (unlikely(live_planning))
+		live_refuse_planning(plan->op->name);
 	if (unlikely(live->cursor.portal != NULL))
 		live_check_cursor(plan->op->name, &live->cursor);
 	open_store(live, *arg++);

@@ -7,6 +7,7 @@
  *
  * - a subquery in FROM that makes a call gets OFFSET 0, which keeps outer conditions out of it;
  * - one that join removal could drop is put inside another subquery, which it cannot;
+ * - under ON CONFLICT, rows that are joined still look so if the join is removed;
  * - parameters, and the other operands of an operator on a call, are not folded into constants,
  *   because "NULL + call" would be folded into NULL;
  * - a SQL function that is given a call as an argument is not inlined (see inlining.c);
@@ -23,6 +24,7 @@
 #include "optimizer/planmain.h"
 #include "parser/parsetree.h"
 #include "rewrite/rewriteManip.h"
+#include "utils/fmgroids.h"
 #include "utils/lsyscache.h"
 
 #include "forms/aggregate/step.h"
@@ -38,18 +40,21 @@ typedef struct Survey
 {
 	bool in_operator; /* is the walk among the arguments of a call that may own a current()? */
 	bool has_calls;
+	bool has_on_conflict;
 } Survey;
 
 typedef struct Preparation
 {
-	const char *text;	/* of the statement, or NULL */
-	const Query *query; /* the innermost one around the walk */
-	bool cte_has_calls; /* does a WITH query of that one, or of one around it, make a call? */
-	List *not_inlined;	/* OIDs of functions */
+	const char *text;	  /* of the statement, or NULL */
+	const Query *query;	  /* the innermost one around the walk */
+	bool cte_has_calls;	  /* does a WITH query of that one, or of one around it, make a call? */
+	bool has_on_conflict; /* anywhere in the statement */
+	List *not_inlined;	  /* OIDs of functions */
 } Preparation;
 
-static bool planning;			/* is the planner running? */
-static bool planning_has_calls; /* if so, does its statement have live calls? */
+bool live_planning = false;
+
+static bool planning_has_calls; /* does the statement that is being planned have live calls? */
 
 /*
  * Finds out whether a statement has live calls.  Also refuses a current() that no call owns, which
@@ -75,6 +80,7 @@ survey_node(Node *node, Survey *survey)
 	if (IsA(node, Query))
 	{
 		survey->in_operator = false;
+		survey->has_on_conflict |= ((Query *) node)->onConflict != NULL;
 		query_tree_walker((Query *) node, survey_node, survey, QTW_IGNORE_JOINALIASES);
 	}
 	else
@@ -168,16 +174,25 @@ may_decide_result(Node *operand, const Query *query)
 		   !expression_returns_set(operand) && !live_contains_call(operand);
 }
 
+/* "expression IS NULL" or "expression IS NOT NULL" */
+static Expr *
+null_test(Expr *expression, NullTestType type)
+{
+	NullTest *test = makeNode(NullTest);
+
+	test->arg = expression;
+	test->nulltesttype = type;
+	test->location = -1;
+	return (Expr *) test;
+}
+
 /* CASE WHEN no_event_time() IS NULL THEN operand END.  The test is always true, but no constant. */
 static Node *
 hide_value(Node *operand)
 {
-	NullTest *test = makeNode(NullTest);
+	Expr *nothing = site_helper_call("no_event_time", TIMESTAMPTZOID, NIL);
 
-	test->arg = site_helper_call("no_event_time", TIMESTAMPTZOID, NIL);
-	test->nulltesttype = IS_NULL;
-	test->location = -1;
-	return (Node *) site_case((Expr *) test, (Expr *) operand);
+	return (Node *) site_case(null_test(nothing, IS_NULL), (Expr *) operand);
 }
 
 /* Keeps the operands beside a call from making the planner drop it. */
@@ -209,6 +224,21 @@ prepare_function(Oid function, List *args, Preparation *preparation)
 		protect_from_folding(args, preparation->query);
 }
 
+/*
+ * Calls whose rows are joined or filtered stay when ON CONFLICT discards a row, and borders.c sees
+ * that in the plan.  The planner may remove an outer join, so this adds a filter that it cannot
+ * remove, and that every row passes: clock_timestamp() IS NOT NULL.
+ */
+static void
+keep_joined(Query *query)
+{
+	Expr *now = (Expr *) makeFuncExpr(F_CLOCK_TIMESTAMP, TIMESTAMPTZOID, NIL, InvalidOid,
+									  InvalidOid, COERCE_EXPLICIT_CALL);
+
+	query->jointree->quals =
+		make_and_qual(query->jointree->quals, (Node *) null_test(now, IS_NOT_NULL));
+}
+
 static bool prepare_node(Node *node, Preparation *preparation);
 
 static void
@@ -216,16 +246,21 @@ prepare_query(Query *query, Preparation *preparation)
 {
 	const Query *outer = preparation->query;
 	bool outer_cte_has_calls = preparation->cte_has_calls;
+	bool reads_calls;
 	ListCell *cell;
 
 	preparation->query = query;
 	preparation->cte_has_calls |= live_contains_call((Node *) query->cteList);
 	query_tree_walker(query, prepare_node, preparation, QTW_IGNORE_JOINALIASES);
+	reads_calls = preparation->cte_has_calls;
 	foreach(cell, query->rtable)
 	{
+		reads_calls |= live_entry_contains_call(lfirst(cell));
 		if (lfirst_node(RangeTblEntry, cell)->rtekind == RTE_SUBQUERY)
 			fence_subquery(lfirst(cell), preparation);
 	}
+	if (reads_calls && preparation->has_on_conflict && has_outer_join(query))
+		keep_joined(query);
 	preparation->query = outer;
 	preparation->cte_has_calls = outer_cte_has_calls;
 }
@@ -277,7 +312,7 @@ PlannedStmt *
 live_plan_statement(planner_hook_type planner, Query *query, const char *text, int options,
 					ParamListInfo params)
 {
-	bool was_planning = planning;
+	bool was_planning = live_planning;
 	bool had_calls = planning_has_calls;
 	Preparation preparation = {.text = text};
 	Survey survey = {0};
@@ -287,12 +322,13 @@ live_plan_statement(planner_hook_type planner, Query *query, const char *text, i
 	survey_node((Node *) query, &survey);
 	if (survey.has_calls)
 	{
+		preparation.has_on_conflict = survey.has_on_conflict;
 		prepare_query(query, &preparation);
 		params = as_variables(params);
 	}
 
 	outer_not_inlined = inlining_forbid(preparation.not_inlined);
-	planning = true;
+	live_planning = true;
 	planning_has_calls = survey.has_calls;
 	PG_TRY();
 	{
@@ -300,7 +336,7 @@ live_plan_statement(planner_hook_type planner, Query *query, const char *text, i
 	}
 	PG_FINALLY();
 	{
-		planning = was_planning;
+		live_planning = was_planning;
 		planning_has_calls = had_calls;
 		inlining_forbid(outer_not_inlined);
 	}
@@ -317,16 +353,16 @@ live_finish_query(PlannerInfo *root)
 }
 
 /*
- * Call before an event.  The planner runs a function that is not volatile, to fold it into a
- * constant or to estimate rows, and it may run it again or never when the plan is executed.
+ * For an event while live_planning is set.  The planner runs a function that is not volatile, to
+ * fold it into a constant or to estimate rows, and it may be run again or never when the plan is
+ * executed.
  */
 void
-live_check_not_planning(const char *name)
+live_refuse_planning(const char *name)
 {
-	if (planning)
-		ereport(ERROR,
-				(errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
-				 errmsg("live call of %s is not allowed while a statement is being planned", name),
-				 errdetail("The planner runs functions that are declared STABLE or IMMUTABLE."),
-				 errhint("Declare the function that makes the call VOLATILE.")));
+	ereport(ERROR,
+			(errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+			 errmsg("live call of %s is not allowed while a statement is being planned", name),
+			 errdetail("The planner runs functions that are declared STABLE or IMMUTABLE."),
+			 errhint("Declare the function that makes the call VOLATILE.")));
 }

@@ -67,7 +67,10 @@ live_begin_utility(Node *statement)
 	live_filling_materialized_view |= check_utility(statement);
 }
 
-/* The executor's own direction will not do: a subquery always runs forward. */
+/*
+ * Call before the executor runs a query.  The direction in its EState would not tell a call that it
+ * is being fetched backward, because a subquery always runs forward.
+ */
 void
 live_note_direction(const QueryDesc *query, ScanDirection direction)
 {
@@ -77,13 +80,15 @@ live_note_direction(const QueryDesc *query, ScanDirection direction)
 		fetched_backward = NULL;
 }
 
-/* For a call's first event in the execution whose memory context is current.  Fills "cursor". */
+/*
+ * Call before a call's first event in an execution, in that execution's memory context.  Refuses a
+ * refresh or a recheck, and fills "cursor" if the execution is that of a scrollable cursor.
+ */
 void
 live_check_execution(int64 id, const char *name, LiveCursor *cursor)
 {
 	Portal portal = ActivePortal;
 
-	live_check_not_planning(name);
 	if (live_filling_materialized_view)
 		refuse_materialized_view();
 
@@ -102,7 +107,8 @@ live_check_execution(int64 id, const char *name, LiveCursor *cursor)
 		cursor->portal = portal;
 }
 
-/* For each event of a call in a scrollable cursor. */
+/* Call before each event of a call in a scrollable cursor.  Refuses a row that was fetched before.
+ */
 void
 live_check_cursor(const char *name, LiveCursor *cursor)
 {
@@ -122,8 +128,9 @@ live_check_cursor(const char *name, LiveCursor *cursor)
 }
 
 /*
- * Both checks, for each event of a function that is no operator.  Its node in the plan identifies
- * the call, negated to keep clear of the ids of live calls.
+ * Makes all these checks for an event of a function that is not an operator, such as delay().  It
+ * has no id, so the address of its node in the plan serves as one, negated to differ from any
+ * other.
  */
 void
 live_check_replay(FmgrInfo *function, const char *name)
@@ -131,6 +138,8 @@ live_check_replay(FmgrInfo *function, const char *name)
 	int64 id = -(int64) (uintptr_t) function->fn_expr;
 	OtherCall *call = (OtherCall *) scope_find(function->fn_mcxt, id);
 
+	if (live_planning)
+		live_refuse_planning(name);
 	if (call == NULL)
 	{
 		MemoryContext caller = MemoryContextSwitchTo(function->fn_mcxt);
