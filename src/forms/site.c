@@ -21,6 +21,7 @@
 #include "utils/syscache.h"
 
 #include "forms/site.h"
+#include "operators/builtin.h"
 
 #define HELPER_SCHEMA "stream_state"
 #define LIBRARY_NAME "stream_state"

@@ -1,9 +1,11 @@
 /*
  * builtin.h
- *		The operators.
+ *		The list of operators.
  */
 #ifndef STREAM_STATE_BUILTIN_H
 #define STREAM_STATE_BUILTIN_H
+
+#include "nodes/pg_list.h"
 
 #include "operators/operator.h"
 
@@ -16,10 +18,7 @@ extern const Operator transition_value_operator;
 extern const Operator union_memo_operator;
 extern const Operator accumulate_operator;
 
-/* Like transition, but the result says whether a new period began: see transition_period. */
-extern const Operator transition_period_operator;
-
-extern TimestampTz transition_period(OperatorCall *call, NullableDatum *value,
-									 NullableDatum *previous_value);
+extern const Operator *operator_find(const char *name);
+extern List *operator_kinds(void);
 
 #endif /* STREAM_STATE_BUILTIN_H */

@@ -1,6 +1,6 @@
 /*
  * operator.c
- *		The list of operators, and what they share.
+ *		What the operators share.
  */
 #include "postgres.h"
 
@@ -11,28 +11,7 @@
 #include "utils/typcache.h"
 
 #include "common/clock.h"
-#include "operators/builtin.h"
-
-static const Operator *const operators[] = {
-	&state_transform_operator, &state_updated_operator,		 &previous_value_operator,
-	&transition_operator,	   &transition_elapsed_operator, &transition_value_operator,
-	&union_memo_operator,	   &accumulate_operator,
-};
-
-/* The operator whose SQL functions have this name. */
-const Operator *
-operator_find(const char *name)
-{
-	for (size_t i = 0; i < lengthof(operators); i++)
-	{
-		if (strcmp(operators[i]->name, name) == 0)
-			return operators[i];
-	}
-	ereport(ERROR, (errcode(ERRCODE_UNDEFINED_FUNCTION),
-					errmsg("stream_state has no operator called \"%s\"", name),
-					errhint("The extension's functions must keep their names.")));
-	pg_unreachable();
-}
+#include "operators/operator.h"
 
 /* The first parameter that has this role, or -1. */
 int

@@ -107,7 +107,6 @@ struct OperatorCall
 /* The time of an event that needs none, and of a state whose timer has not started. */
 #define TIME_UNKNOWN DT_NOEND
 
-extern const Operator *operator_find(const char *name);
 extern int operator_parameter(const Operator *op, ParameterRole role);
 extern Oid operator_column_type(const Operator *op, int column, Oid value_type);
 extern TupleDesc operator_result_desc(Oid row_type, const Oid *types, int count);

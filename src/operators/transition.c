@@ -21,6 +21,7 @@
 
 #include "common/clock.h"
 #include "operators/builtin.h"
+#include "operators/transition.h"
 
 enum
 {

@@ -27,6 +27,7 @@
 #include "forms/aggregate/step.h"
 #include "forms/runner.h"
 #include "operators/builtin.h"
+#include "operators/transition.h"
 
 PG_FUNCTION_INFO_V1(aggregate_state_transform);
 PG_FUNCTION_INFO_V1(aggregate_union_memo);

@@ -2,65 +2,46 @@
  * kinds.c
  *		The kinds of store that users can create, and their columns.
  *
- * A live call checks these against its operator's state, so the two cannot silently disagree.
+ * Each kind holds the state of some operators, and takes its columns from them.
  */
 #include "postgres.h"
 
-#include "catalog/pg_type.h"
 #include "utils/builtins.h"
 #include "utils/lsyscache.h"
 
 #include "common/catalog.h"
+#include "operators/builtin.h"
 #include "store/options.h"
 #include "store/sql/kinds.h"
 
-/* Stands for the value's type without its domain, whose constraints might forbid NULL. */
-#define LIKE_VALUE InvalidOid
-
-typedef struct KindColumn
+/* An operator of the kind that a user has named. */
+static const Operator *
+choose_kind(const char *kind)
 {
-	const char *name;
-	Oid type;
-} KindColumn;
+	List *operators = operator_kinds();
+	const char **names = palloc0(sizeof(char *) * (list_length(operators) + 1));
+	ListCell *cell;
 
-typedef struct Kind
-{
-	Oid value_type;			/* InvalidOid where the user chooses */
-	KindColumn columns[10]; /* up to the first with no name */
-} Kind;
-
-static const char *const kind_names[] = {"value", "transition", "union_memo", NULL};
-
-static const Kind kinds[] = {
-	{InvalidOid},
-	{InvalidOid,
-	 {{"changed_at", TIMESTAMPTZOID},
-	  {"previous_value", LIKE_VALUE},
-	  {"previous_elapsed", INTERVALOID},
-	  {"confirmed_at", TIMESTAMPTZOID},
-	  {"confirmed_count", INT4OID},
-	  {"run_value", LIKE_VALUE},
-	  {"run_started_at", TIMESTAMPTZOID},
-	  {"run_count", INT4OID},
-	  {"first_value", LIKE_VALUE}}},
-	{JSONBOID, {{"branch_times", TIMESTAMPTZARRAYOID}}},
-};
+	foreach(cell, operators)
+		names[foreach_current_index(cell)] = ((const Operator *) lfirst(cell))->kind;
+	return list_nth(operators, options_choose("kind", kind, names));
+}
 
 static ColumnSpec *
-value_column(const Kind *kind, const char *name, const char *text)
+value_column(const Operator *op, const char *text)
 {
+	Oid fixed_type = op->columns[0].type;
 	ColumnSpec *value;
 
-	if (text == NULL && !OidIsValid(kind->value_type))
+	if (text == NULL && !OidIsValid(fixed_type))
 		ereport(ERROR, (errcode(ERRCODE_NULL_VALUE_NOT_ALLOWED),
-						errmsg("a store of kind \"%s\" needs a value type", name),
+						errmsg("a store of kind \"%s\" needs a value type", op->kind),
 						errhint("Add, for example, value => 'numeric'.")));
-	value = catalog_parse_type(text != NULL ? text : format_type_be_qualified(kind->value_type),
-							   "value");
-	if (OidIsValid(kind->value_type) && value->type != kind->value_type)
+	value = catalog_parse_type(text != NULL ? text : format_type_be_qualified(fixed_type), "value");
+	if (OidIsValid(fixed_type) && value->type != fixed_type)
 		ereport(ERROR, (errcode(ERRCODE_DATATYPE_MISMATCH),
-						errmsg("the value of a store of kind \"%s\" has type %s", name,
-							   format_type_be(kind->value_type)),
+						errmsg("the value of a store of kind \"%s\" has type %s", op->kind,
+							   format_type_be(fixed_type)),
 						errhint("Leave out the argument \"value\".")));
 	return value;
 }
@@ -69,17 +50,19 @@ value_column(const Kind *kind, const char *name, const char *text)
 void
 kinds_fill_spec(StoreSpec *spec, const char *kind, const char *value)
 {
-	int number = options_choose("kind", kind, kind_names);
-	const ColumnSpec *first = value_column(&kinds[number], kind_names[number], value);
+	const Operator *op = choose_kind(kind);
+	ColumnSpec *first = value_column(op, value);
 
-	spec->kind = kind_names[number];
-	spec->state_columns = list_make1((void *) first);
-	for (const KindColumn *wanted = kinds[number].columns; wanted->name != NULL; wanted++)
+	spec->kind = op->kind;
+	spec->state_columns = list_make1(first);
+	for (int i = 1; i < op->ncolumns; i++)
 	{
 		ColumnSpec *column = palloc(sizeof(ColumnSpec));
 
-		*column = (ColumnSpec){wanted->name, wanted->type, -1, InvalidOid};
-		if (wanted->type == LIKE_VALUE)
+		*column = (ColumnSpec){op->columns[i].name, op->columns[i].type, -1, InvalidOid};
+
+		/* Other columns of the value's type leave out its domain, which might forbid NULL. */
+		if (!OidIsValid(column->type))
 		{
 			column->typmod = first->typmod;
 			column->type = getBaseTypeAndTypmod(first->type, &column->typmod);
