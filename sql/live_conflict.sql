@@ -77,6 +77,17 @@ SELECT leaves('INSERT INTO t VALUES (1); INSERT INTO t SELECT id, amount, ADD FR
 SELECT leaves('INSERT INTO t VALUES (1); INSERT INTO t SELECT id FROM src WHERE add(amount) > 50 ON CONFLICT DO NOTHING', '- -; a70');
 SELECT leaves($$WITH w AS (INSERT INTO t SELECT id, amount, ADD FROM src ON CONFLICT DO NOTHING RETURNING *) SELECT add(amount, 'b') FROM w$$, '40 70; a70 b70');
 
+-- So do those that are filtered or joined in a subquery of an expression, but not that subquery's own.
+SELECT leaves('INSERT INTO t VALUES (1); ' || s || ' ON CONFLICT DO NOTHING', '-; a110') FROM unnest(ARRAY[
+    'WITH w AS (SELECT ADD AS r FROM src) INSERT INTO t SELECT 1 WHERE EXISTS (SELECT FROM w WHERE r > 100)',
+    'WITH w AS (SELECT ADD AS r FROM src) INSERT INTO t SELECT 1 FROM src WHERE n NOT IN (SELECT r FROM w WHERE r > 0)',
+    'WITH w AS (SELECT n, ADD AS r FROM src) INSERT INTO t SELECT 1, (SELECT r FROM w WHERE w.n = src.n) FROM src',
+    'INSERT INTO t SELECT 1 WHERE EXISTS (SELECT FROM add(110) r WHERE r > 100)',
+    'INSERT INTO t SELECT 1, (SELECT add(r) FROM add(amount) r WHERE r > 0) FROM src',
+    'INSERT INTO t VALUES (1, (SELECT max(add(r)) FROM (SELECT n, ADD AS r FROM src) s JOIN src USING (n)))']) s;
+SELECT leaves('INSERT INTO t SELECT id, amount, (SELECT add(s.amount) FROM src s WHERE s.n = src.n) FROM src ON CONFLICT DO NOTHING', :right);
+SELECT leaves('INSERT INTO t SELECT id, amount, (SELECT add(s.amount) FROM src s WHERE s.n = 1) FROM src ON CONFLICT DO NOTHING', :untied);
+
 -- Calls that cannot be tied to one row are an error, but only if a row is discarded.
 SELECT leaves(s || ' ON CONFLICT DO NOTHING', :untied) FROM unnest(ARRAY[
     'INSERT INTO t SELECT id, amount, r FROM (SELECT *, ADD AS r FROM src) s ORDER BY r',
@@ -119,6 +130,8 @@ SELECT around('SELECT', $a$DO $$ BEGIN PERFORM add(1, 'b'); EXCEPTION WHEN OTHER
 -- An INSERT ... ON CONFLICT in the trigger has rows of its own.
 CREATE TABLE once (n integer PRIMARY KEY, r integer);
 SELECT around($$INSERT INTO once VALUES (1, add(1, 'b')) ON CONFLICT DO NOTHING$$, 'SELECT', '40 70; a70 b1');
+SELECT around('SELECT', $$INSERT INTO once VALUES (1, add(1)) ON CONFLICT DO NOTHING$$, :right);
+SELECT around('SELECT', $$INSERT INTO once SELECT 2 WHERE add(1) < 0 ON CONFLICT DO NOTHING$$, :written);
 
 -- The error in full.  It loses nothing.
 SET test.before = 'SELECT';
@@ -152,6 +165,15 @@ CREATE TRIGGER decide BEFORE INSERT ON t FOR EACH ROW EXECUTE FUNCTION decide();
 SELECT around('SELECT', 'SELECT', :right);
 SELECT leaves(:'retry', :right);
 SELECT leaves($$INSERT INTO total SELECT 'k' || id, ADD FROM src ON CONFLICT DO NOTHING$$, '; a70 k140 k270');
+
+-- Discarded rows take no memory, also under a savepoint.
+CREATE TABLE only_one (n integer PRIMARY KEY, r integer);
+INSERT INTO only_one VALUES (1);
+BEGIN;
+SAVEPOINT retries;
+INSERT INTO only_one SELECT 1, add(1, 'm') FROM generate_series(1, 50000) ON CONFLICT DO NOTHING;
+SELECT total_bytes < 100000 FROM pg_backend_memory_contexts WHERE name = 'TopTransactionContext';
+COMMIT;
 
 -- A discarded row expires no state, moves no clock and is not counted.  Its key may stay locked.
 CREATE TABLE ended (value text);
@@ -209,6 +231,58 @@ BEGIN
 END $$;
 SELECT count(*) FROM generate_series(1, 1000) k, renew(k);
 SELECT count(*), count(DISTINCT xmin::text) FROM ended;
+
+-- A sweep delivers a key's state after the earlier one that the same statement has ended.
+CREATE FUNCTION renew_and(statement text) RETURNS void LANGUAGE plpgsql AS $$
+BEGIN
+    TRUNCATE seen, ended;
+    INSERT INTO seen VALUES ('1', 'old', pg_temp.at(0));
+    PERFORM renew(1);
+    EXECUTE statement;
+END $$;
+SELECT renew_and($$SELECT stream_state.sweep('seen', pg_temp.at(60))$$);
+SELECT string_agg(value, ' ' ORDER BY ctid) FROM ended;
+
+-- A waiting state goes where expired_to has been moved or renamed to.  Without one, it goes to the
+-- former table, unless that has been dropped.
+CREATE TABLE other (value text);
+BEGIN;
+SELECT renew_and('ALTER TABLE ended RENAME TO former; ALTER TABLE other RENAME TO ended');
+SELECT (TABLE former) AS former, (TABLE ended) AS namesake;
+ROLLBACK;
+BEGIN;
+SELECT renew_and($$DROP TABLE later CASCADE; SELECT stream_state.alter_store('seen', expired_to => 'other'); DROP TABLE ended$$);
+TABLE other;
+ROLLBACK;
+BEGIN;
+SELECT renew_and('DROP FOREIGN TABLE seen');
+TABLE ended;
+ROLLBACK;
+SELECT renew_and('DROP FOREIGN TABLE seen; DROP TABLE later, ended');
+
+-- Another statement's event is still counted, and moves the clock, after one that changed nothing.
+SELECT stream_state.create_store('level', 'k text', 'integer', '5 min', clock => 'event');
+INSERT INTO level VALUES ('a', 1, pg_temp.at(0));
+CREATE FUNCTION both_keys() RETURNS text LANGUAGE sql AS $$
+    SELECT state_transform(keyed('level', 'a'), 1, 1, event_time => NULL::timestamptz);
+    INSERT INTO audit VALUES (state_transform(keyed('level', 'b'), 1, 1, event_time => pg_temp.at(50))) RETURNING '';
+$$;
+INSERT INTO visits VALUES (3, both_keys()) ON CONFLICT DO NOTHING;
+SELECT events, skipped FROM stream_state.stats WHERE store = 'level'::regclass;
+
+-- The row's own events leave the clock where it was, also if an exception block took back the last.
+CREATE FUNCTION move_twice() RETURNS text LANGUAGE plpgsql AS $$
+BEGIN
+    PERFORM previous_value(keyed('level', 'b'), 1, event_time => pg_temp.at(51));
+    BEGIN
+        PERFORM previous_value(keyed('level', 'b'), 1, event_time => pg_temp.at(52));
+        RAISE division_by_zero;
+    EXCEPTION WHEN division_by_zero THEN RETURN '';
+    END;
+END $$;
+INSERT INTO visits VALUES (3, move_twice()) ON CONFLICT DO NOTHING;
+SELECT previous_value(keyed('level', 'c'), 1, event_time => now() + '1 day');
+SELECT updated_at = pg_temp.at(50) FROM level WHERE k = 'c';
 
 SET client_min_messages = warning;
 DROP SCHEMA live_conflict CASCADE;

@@ -4,9 +4,9 @@
  *
  * A row that ON CONFLICT discards is no event, but its BEFORE triggers, defaults and values have
  * been computed by the time that PostgreSQL finds the conflict.  A subtransaction for each row
- *would cost more than the row.  So each call that is made for the row records an action that
- *reverses it, and the actions are run, newest first, if the row is discarded. forms/live/conflict.c
- *decides which calls those are, by setting undo_scope.
+ * would cost more than the row.  So each call that is made for the row records an action that
+ * reverses it, and the actions are run, newest first, if the row is discarded.  The code in
+ * forms/live/conflict.c decides which calls those are, by setting undo_scope.
  *
  * Only stores and delay queues can be put back.  Once a call has changed one, whatever else is
  * written may depend on that change, and would count the event a second time if it outlived it.
@@ -101,7 +101,8 @@ undo_note_change(bool recorded)
 		add_entry(log)->changed = true;
 	if (recorded && log->on_change != NULL)
 		log->on_change(log);
-	obstruct(recorded ? log->outer : log);
+	if (!recorded)
+		obstruct(log);
 	if (undo_scope != NULL)
 		undo_scope->changed = true;
 }
@@ -200,6 +201,8 @@ undo_keep(UndoLog *log)
 {
 	if (log->raise != NULL)
 		log->raise(log->error_data);
+	if (undo_has_changes(log))
+		obstruct(log->outer);
 	empty_log(log);
 }
 

@@ -76,7 +76,7 @@ is($node->sql('SELECT sum(value) FROM balances'), $total, 'a retry after a parti
 
 SKIP:
 {
-	skip 'postgres_fdw is not installed', 3
+	skip 'postgres_fdw is not installed', 4
 	  if !$node->sql(q{SELECT count(*) FROM pg_available_extensions WHERE name = 'postgres_fdw'});
 
 	$node->sql(
@@ -93,6 +93,18 @@ SKIP:
 	like($node->error_of("ALTER FOREIGN TABLE near OPTIONS (batch_size '10'); $insert"),
 		qr/does not say whether it discarded/, 'but in a batch nobody can tell');
 	is($node->sql('SELECT value FROM balances WHERE account = -1'), '20.0', 'and nothing is counted');
+
+	# An asynchronous scan computes a row of each foreign table before it hands any on.
+	like(
+		$node->error_of(
+			q{ALTER SERVER self OPTIONS (async_capable 'true');
+			  CREATE TABLE shards (id int, balance numeric) PARTITION BY LIST (id);
+			  CREATE FOREIGN TABLE shard_1 PARTITION OF shards FOR VALUES IN (1) SERVER self OPTIONS (table_name 'far');
+			  CREATE FOREIGN TABLE shard_2 PARTITION OF shards DEFAULT SERVER self OPTIONS (table_name 'far');
+			  INSERT INTO far SELECT id, previous_value(keyed('balances', -1), balance) FROM shards
+			  ON CONFLICT DO NOTHING}),
+		qr/cannot be tied to one row/,
+		'calls in an asynchronous scan are not taken for those of another row');
 }
 
 done_testing;

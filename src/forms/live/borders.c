@@ -8,9 +8,9 @@
  * - A node that hands each row on as it gets it belongs to the row, and so does the filter and the
  *   projection of the node below the last such one.
  * - Below a filter or a join, calls belong to rows of their own, and are kept.
- * - Below a node that reads ahead or combines rows, such as a sort, calls cannot be tied to one
- *row. Nor can those of a plan that runs once for many rows, or of a WITH query that others read
- *too.
+ * - Below a node that reads ahead or combines rows, such as a sort, calls cannot be tied to a
+ *   single row.  Nor can those of a plan that runs once for many rows, or of a WITH query that
+ *   others read too.
  */
 #include "postgres.h"
 
@@ -25,6 +25,7 @@ typedef struct Survey
 	Execution *execution;
 	List *cte_scans;	  /* all of the statement's */
 	List *run_once;		  /* the plans of WITH queries, and of subqueries that read no outer row */
+	List *subqueries;	  /* the plans of those in expressions */
 	List *shared_plans;	  /* of the WITH queries that have several readers */
 	List *shared_regions; /* one for each of those */
 } Survey;
@@ -53,6 +54,8 @@ survey_node(PlanState *node, Survey *survey)
 
 		if (subquery->subplan->parParam == NIL)
 			survey->run_once = lappend(survey->run_once, subquery->planstate);
+		if (subquery->subplan->subLinkType != CTE_SUBLINK)
+			survey->subqueries = list_append_unique_ptr(survey->subqueries, subquery->planstate);
 	}
 	return planstate_tree_walker(node, survey_node, survey);
 }
@@ -115,26 +118,31 @@ only_adds_columns(const PlanState *node)
 		   is_plain_function(innerPlanState(node));
 }
 
+/* Does this node filter or join its input, whose calls then belong to rows of their own? */
+static bool
+filters_input(const PlanState *node)
+{
+	if (IsA(node, NestLoopState))
+		return !only_adds_columns(node);
+	return node->qual != NULL || IsA(node, HashJoinState) || IsA(node, MergeJoinState);
+}
+
 /* The region for a node's input, given that for its output.  NULL where calls are kept. */
 static Region *
 input_region(const PlanState *node, Region *rows)
 {
-	if (node->qual != NULL)
+	if (filters_input(node) || IsA(node, ModifyTableState))
 		return NULL;
 	switch (nodeTag(node))
 	{
-		case T_NestLoopState:
-			return only_adds_columns(node) ? rows : NULL;
-		case T_HashJoinState:
-		case T_MergeJoinState:
-		case T_ModifyTableState:
-			return NULL;
 		case T_FunctionScanState:
 			return is_plain_function(node) ? rows : rows->untied;
-		case T_AppendState:
+		case T_AppendState: /* reads ahead in the foreign tables that it scans asynchronously */
+			return ((const AppendState *) node)->as_nasyncplans == 0 ? rows : rows->untied;
 		case T_CteScanState:
 		case T_LimitState:
 		case T_LockRowsState:
+		case T_NestLoopState:
 		case T_ResultState:
 		case T_SeqScanState:
 		case T_SubqueryScanState:
@@ -160,7 +168,7 @@ own_region(const PlanState *node, Region *input)
 	return input;
 }
 
-/* Subqueries in expressions are left out.  They run in the region of their expression. */
+/* Subqueries in expressions are left to mark_subquery. */
 static bool
 mark_input(PlanState *node, Parent *parent)
 {
@@ -209,6 +217,30 @@ mark_node(Survey *survey, PlanState *node, Region *rows)
 	return parent.region;
 }
 
+static void mark_subquery(Survey *survey, PlanState *node);
+
+static bool
+mark_subquery_input(PlanState *node, Survey *survey)
+{
+	if (!list_member_ptr(node->state->es_subplanstates, node))
+		mark_subquery(survey, node);
+	return false;
+}
+
+/* A subquery in an expression runs in the expression's region, down to any filter or join. */
+static void
+mark_subquery(Survey *survey, PlanState *node)
+{
+	PlanState *cte = IsA(node, CteScanState) ? ((CteScanState *) node)->cteplanstate : NULL;
+
+	if (filters_input(node))
+		conflict_wrap_filter(survey->execution, node);
+	else if (cte == NULL)
+		planstate_tree_walker(node, mark_subquery_input, survey);
+	else if (!IsA(cte, ModifyTableState) && !has_several_readers(survey, cte))
+		mark_subquery(survey, cte);
+}
+
 static bool
 has_on_conflict(const PlanState *node)
 {
@@ -248,6 +280,8 @@ mark_statement(EState *estate, PlanState *top)
 		if (lfirst(cell) != top)
 			mark_writer(&survey, lfirst(cell));
 	}
+	foreach(cell, survey.subqueries)
+		mark_subquery(&survey, lfirst(cell));
 	foreach(cell, survey.run_once)
 	{
 		PlanState *plan = lfirst(cell);

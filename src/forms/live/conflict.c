@@ -35,18 +35,27 @@ typedef struct Insert
 	ResultRelInfo *updated; /* if a BEFORE UPDATE trigger has made a call for the row */
 } Insert;
 
-/* What a wrapped node or expression needs. */
+/* What a wrapped node needs. */
 typedef struct Wrapper
 {
 	Region *region;	 /* NULL where calls are kept */
 	Insert *settles; /* whose last row is over when this node is asked for another */
 	Region *shared;	 /* of the WITH query that this node is the top of */
+	bool is_filter;	 /* does this node filter or join rows in a subquery? */
+	Region *reader;	 /* the region that has asked such a node for a row */
 	ExecProcNodeMtd node;
-	ExprState *expression;
 } Wrapper;
 
-/* One execution of a statement that has such INSERTs.  It lasts as long as the executor's memory.
- */
+/* What a wrapped projection or filter needs. */
+typedef struct Expression
+{
+	ExprState *original;
+	Region *region;
+	const Wrapper *filter; /* if set, the region is that of this node's reader */
+	Insert *settles;	   /* whose calls so far are kept if the result is false */
+} Expression;
+
+/* One execution of a statement that has such INSERTs.  It lives in the executor's memory. */
 struct Execution
 {
 	EState *estate;
@@ -258,13 +267,30 @@ run_insert(PlanState *node)
 	return row;
 }
 
+/* Runs a node of a subquery for a region.  If it is a filter, only its output is that region's. */
+static TupleTableSlot *
+run_for_reader(PlanState *node, Region *reader)
+{
+	Wrapper *wrapper = find_wrapper(node);
+
+	wrapper->reader = reader;
+	return run_in_region(node, wrapper, wrapper->is_filter ? NULL : reader);
+}
+
+/* The wrapper of a node that filters or joins rows in a subquery. */
+static TupleTableSlot *
+run_filter(PlanState *node)
+{
+	return run_for_reader(node, current_region());
+}
+
 /* The wrapper of a plan that runs once, for all the rows that use its result. */
 static TupleTableSlot *
 run_once(PlanState *node)
 {
 	Region *reader = current_region();
 
-	return run_in_region(node, find_wrapper(node), reader != NULL ? reader->untied : NULL);
+	return run_for_reader(node, reader != NULL ? reader->untied : NULL);
 }
 
 /* The wrapper of a WITH query that has several readers.  Whichever comes first makes its calls. */
@@ -288,16 +314,17 @@ run_shared(PlanState *node)
 static Datum
 run_expression(ExprState *state, ExprContext *econtext, bool *isnull)
 {
-	const Wrapper *wrapper = state->evalfunc_private;
+	const Expression *expression = state->evalfunc_private;
+	Region *region = expression->filter != NULL ? expression->filter->reader : expression->region;
 	UndoScope *outer = undo_scope;
 	UndoScope kept;
 	Datum result;
 
-	undo_scope = enter_region(wrapper->region, &kept);
-	result = wrapper->expression->evalfunc(wrapper->expression, econtext, isnull);
+	undo_scope = enter_region(region, &kept);
+	result = expression->original->evalfunc(expression->original, econtext, isnull);
 	undo_scope = outer;
-	if (is_running(wrapper->settles) && !DatumGetBool(result))
-		keep_calls(wrapper->settles);
+	if (is_running(expression->settles) && !DatumGetBool(result))
+		keep_calls(expression->settles);
 	return result;
 }
 
@@ -391,42 +418,63 @@ conflict_mark_shared(Execution *execution, PlanState *node, Region *shared)
 	wrap_node(execution, node, run_shared)->shared = shared;
 }
 
-/* Wraps the top of a plan that runs only once, unless it is wrapped already. */
+/* Wraps the top of a plan that runs only once, unless it has been given a region. */
 void
 conflict_wrap_once(Execution *execution, PlanState *node)
 {
-	if (wrapper_of(execution, node) == NULL)
+	const Wrapper *wrapper = wrapper_of(execution, node);
+
+	if (wrapper == NULL || wrapper->is_filter)
 		wrap_node(execution, node, run_once);
 }
 
 static void
-wrap_expression(ExprState *copy, ExprState *original, Region *region, Insert *settles)
+wrap_expression(ExprState *copy, ExprState *original, Expression how)
 {
-	Wrapper *wrapper = palloc(sizeof(Wrapper));
+	Expression *expression = palloc(sizeof(Expression));
 
-	*wrapper = (Wrapper){.region = region, .settles = settles, .expression = original};
+	*expression = how;
+	expression->original = original;
 	*copy = *original;
 	copy->evalfunc = run_expression;
-	copy->evalfunc_private = wrapper;
+	copy->evalfunc_private = expression;
+}
+
+static void
+wrap_output(PlanState *node, Expression how)
+{
+	ProjectionInfo *projection = node->ps_ProjInfo;
+	ExprState *filter = node->qual;
+
+	if (filter != NULL)
+	{
+		node->qual = palloc(sizeof(ExprState));
+		wrap_expression(node->qual, filter, how);
+	}
+	if (projection != NULL)
+	{
+		how.settles = NULL;
+		node->ps_ProjInfo = palloc(sizeof(ProjectionInfo));
+		*node->ps_ProjInfo = *projection;
+		wrap_expression(&node->ps_ProjInfo->pi_state, &projection->pi_state, how);
+	}
 }
 
 /* Makes a node's filter and projection run in a region, whatever the rest of it runs in. */
 void
 conflict_wrap_output(PlanState *node, Region *region)
 {
-	ProjectionInfo *projection = node->ps_ProjInfo;
-	ExprState *filter = node->qual;
+	Insert *settles = region->scope.mode == UNDO_RECORD ? region->insert : NULL;
 
-	if (projection != NULL)
-	{
-		node->ps_ProjInfo = palloc(sizeof(ProjectionInfo));
-		*node->ps_ProjInfo = *projection;
-		wrap_expression(&node->ps_ProjInfo->pi_state, &projection->pi_state, region, NULL);
-	}
-	if (filter != NULL)
-	{
-		node->qual = palloc(sizeof(ExprState));
-		wrap_expression(node->qual, filter, region,
-						region->scope.mode == UNDO_RECORD ? region->insert : NULL);
-	}
+	wrap_output(node, (Expression){.region = region, .settles = settles});
+}
+
+/* Keeps the calls below a filter or a join in a subquery, whichever region runs the subquery. */
+void
+conflict_wrap_filter(Execution *execution, PlanState *node)
+{
+	Wrapper *wrapper = wrap_node(execution, node, run_filter);
+
+	wrapper->is_filter = true;
+	wrap_output(node, (Expression){.filter = wrapper});
 }

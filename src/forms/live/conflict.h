@@ -29,5 +29,6 @@ extern void conflict_mark_skippable(Execution *execution, PlanState *node, const
 extern void conflict_mark_shared(Execution *execution, PlanState *node, Region *shared);
 extern void conflict_wrap_once(Execution *execution, PlanState *node);
 extern void conflict_wrap_output(PlanState *node, Region *region);
+extern void conflict_wrap_filter(Execution *execution, PlanState *node);
 
 #endif /* STREAM_STATE_FORMS_LIVE_CONFLICT_H */

@@ -3,9 +3,9 @@
  *		What the start and the end of any statement mean for live calls.
  *
  * A statement that writes can run in a trigger or a function of an INSERT ... ON CONFLICT.  Its
- *calls are then its own, and stay, and what it writes may depend on calls that would be undone; see
- * common/undo.c.  And when the outermost query ends, the expired states that its calls have met are
- * delivered; see store/xact/expiry.c.
+ * calls are then its own, and stay, and what it writes may depend on calls that would be undone;
+ * see common/undo.c.  And when the outermost query ends, the expired states that its calls have met
+ * are delivered; see store/xact/expiry.c.
  */
 #include "postgres.h"
 

@@ -23,6 +23,7 @@
 #include "store/sql/kinds.h"
 #include "store/xact/compact.h"
 #include "store/xact/deliver.h"
+#include "store/xact/expiry.h"
 #include "store/xact/sweep.h"
 
 /* NULL clears a setting, so alter_store's defaults are values that nobody could mean. */
@@ -208,6 +209,7 @@ store_sql_sweep(PG_FUNCTION_ARGS)
 						errmsg("permission denied for store %s", store->name),
 						errhint("A sweep needs DELETE on the store.")));
 	undo_note_change(false);
+	expiry_deliver();
 	PG_RETURN_INT64((int64) sweep_store(store, PG_ARGISNULL(1) ? NULL : &as_of));
 }
 

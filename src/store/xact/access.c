@@ -58,6 +58,25 @@ store_open(Oid relid)
 	return store;
 }
 
+/* Counts something that a call has done. */
+static inline void
+count_call(Writer *writer, Counter counter)
+{
+	if (undo_is_recording())
+		revert_record_count(writer, counter);
+	writer->counts[counter]++;
+}
+
+static inline void
+advance_latest_event(const StoreSlot *slot, TimestampTz time)
+{
+	if (time <= slot->writer->outcome.latest_event)
+		return;
+	if (undo_is_recording() && slot->is_call)
+		revert_record_latest_event(slot->writer, time);
+	slot->writer->outcome.latest_event = time;
+}
+
 /* Locks the key and fills the slot's private fields. */
 static inline bool
 lock_slot(Writer *writer, Store *store, const PackedKey *key, LockWaitPolicy policy,
@@ -235,7 +254,7 @@ begin_event_ahead(Store *store, const Datum *key, const bool *key_isnull, Timest
 	PackedKey packed;
 	PackedState state;
 
-	writer->counts[COUNTER_AHEAD]++;
+	count_call(writer, COUNTER_AHEAD);
 	if (store->late == STORE_LATE_SKIP)
 		return STORE_EVENT_AHEAD;
 	if (store->late == STORE_LATE_ERROR)
@@ -260,9 +279,7 @@ store_begin_event(Store *store, const Datum *key, const bool *key_isnull, Timest
 	PackedKey packed;
 	PackedState state;
 
-	if (undo_is_recording())
-		revert_record_writer(writer);
-	writer->counts[COUNTER_EVENTS]++;
+	count_call(writer, COUNTER_EVENTS);
 	if (store->event_clock && access_is_too_far_ahead(store, event_time))
 		return begin_event_ahead(store, key, key_isnull, event_time, slot);
 
@@ -278,13 +295,13 @@ store_begin_event(Store *store, const Datum *key, const bool *key_isnull, Timest
 
 	if (store->event_clock && slot->now > event_time)
 	{
-		writer->counts[COUNTER_LATE]++;
+		count_call(writer, COUNTER_LATE);
 		if (store->late == STORE_LATE_SKIP)
 			return STORE_EVENT_LATE;
 		if (store->late == STORE_LATE_ERROR)
 			return refuse_event(store, key, key_isnull, event_time, slot->updated_at);
 	}
-	writer->outcome.latest_event = Max(writer->outcome.latest_event, now);
+	advance_latest_event(slot, now);
 	copy_state(slot, state);
 	return STORE_EVENT_APPLIES;
 }
@@ -315,7 +332,8 @@ write_slot(StoreSlot *slot, PackedState state)
 	}
 	writer_write(writer, slot->held, state, slot->command);
 	slot->last_write = writer->last_write;
-	writer->counts[COUNTER_EXPIRED] += slot->expired;
+	if (slot->expired)
+		count_call(writer, COUNTER_EXPIRED);
 	slot->expired = false;
 	if (delivers)
 		expiry_deliver_if_due();
@@ -325,7 +343,6 @@ void
 store_put(StoreSlot *slot, const Datum *values, const bool *isnull, TimestampTz updated_at)
 {
 	const Packing *packing = &slot->store->priv->packing;
-	Outcome *outcome = &slot->writer->outcome;
 	PackedState state;
 
 	packed_check_state(packing, values, isnull);
@@ -335,7 +352,7 @@ store_put(StoreSlot *slot, const Datum *values, const bool *isnull, TimestampTz 
 	/* A time that the key already had may stand for an event that was beyond max_ahead. */
 	if (!slot->is_event && updated_at != STORE_TIMER_UNSET &&
 		(!slot->exists || updated_at != slot->updated_at))
-		outcome->latest_event = Max(outcome->latest_event, updated_at);
+		advance_latest_event(slot, updated_at);
 }
 
 void
@@ -347,11 +364,7 @@ store_remove(StoreSlot *slot)
 void
 store_count_skipped(Store *store)
 {
-	Writer *writer = xact_writer(store);
-
-	if (undo_is_recording())
-		revert_record_writer(writer);
-	writer->counts[COUNTER_SKIPPED]++;
+	count_call(xact_writer(store), COUNTER_SKIPPED);
 }
 
 char *

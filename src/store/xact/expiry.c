@@ -13,6 +13,7 @@
 #include "miscadmin.h"
 #include "utils/memutils.h"
 #include "utils/snapmgr.h"
+#include "utils/syscache.h"
 
 #include "common/undo.h"
 #include "store/definition.h"
@@ -103,11 +104,26 @@ take_batch(void)
 	return batch;
 }
 
+/*
+ * The definition to deliver by.  Since the write, a function may have altered or dropped the store,
+ * or renamed or dropped its expired_to.  Returns NULL if no table is left to take the states.
+ */
+static Store *
+definition_for_delivery(Store *written)
+{
+	Store *present = definition_is_store(written->relid) ? store_describe(written->relid) : NULL;
+
+	if (present != NULL && OidIsValid(present->expired_to))
+		return present;
+	return SearchSysCacheExists1(RELOID, ObjectIdGetDatum(written->expired_to)) ? written : NULL;
+}
+
 /* Delivers and frees the states of the batch's first store.  Returns the others. */
 static List *
 deliver_first_store(List *batch)
 {
 	Store *store = ((Expired *) linitial(batch))->store;
+	Store *definition = definition_for_delivery(store);
 	PackedRow *rows = palloc_extended(list_length(batch) * sizeof(PackedRow), MCXT_ALLOC_HUGE);
 	List *others = NIL;
 	int nrows = 0;
@@ -120,7 +136,8 @@ deliver_first_store(List *batch)
 		else
 			others = lappend(others, lfirst(cell));
 	}
-	deliver_expired(store, rows, nrows);
+	if (definition != NULL)
+		deliver_expired(definition, rows, nrows);
 	foreach(cell, batch)
 	{
 		if (((Expired *) lfirst(cell))->store == store)
@@ -157,17 +174,23 @@ deliver_waiting(void)
 	MemoryContextDelete(context);
 }
 
-/* Call after a write that has added a state, after a row is inserted, and when the outermost query
- * ends. */
+/* Call before ending states in some other way, so that a key's states arrive in their order. */
 void
-expiry_deliver_if_due(void)
+expiry_deliver(void)
 {
-	if (likely(waiting == NIL) || !newest_is_since(GetCurrentSubTransactionId()) ||
-		undo_may_happen() || (expiry_query_depth > 0 && waiting_bytes() < BATCH_BYTES))
+	if (!newest_is_since(GetCurrentSubTransactionId()) || undo_may_happen())
 		return;
 	PushActiveSnapshot(GetTransactionSnapshot());
 	deliver_waiting();
 	PopActiveSnapshot();
+}
+
+/* Call after a write has added a state, after a row is inserted, and when a query ends. */
+void
+expiry_deliver_if_due(void)
+{
+	if (unlikely(waiting != NIL) && (expiry_query_depth == 0 || waiting_bytes() >= BATCH_BYTES))
+		expiry_deliver();
 }
 
 void

@@ -14,6 +14,7 @@
 extern int expiry_query_depth;
 
 extern void expiry_add(Store *store, const PackedRow *row);
+extern void expiry_deliver(void);
 extern void expiry_deliver_if_due(void);
 extern void expiry_abort_subtransaction(SubTransactionId aborted);
 extern void expiry_end_transaction(XactEvent event);

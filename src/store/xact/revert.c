@@ -2,9 +2,9 @@
  * revert.c
  *		Recording how to put a store back as it was before a row's calls.
  *
- * These are the store's actions for the undo log that common/undo.c describes.  A store's counts
- *and latest event time are recorded once for each row, and so is each key, however many calls the
- *row makes.  The keys stay locked.
+ * These are the store's actions for the undo log that common/undo.c describes.  A store takes one
+ * action for each row, for its counts and latest event time, and so does each key, however many
+ * calls the row makes.  The keys stay locked.
  *
  * An action may keep a Writer and the index of a key.  Both last until the subtransaction that made
  * them rolls back, and the log then forgets the action too.
@@ -15,12 +15,17 @@
 #include "store/xact/revert.h"
 #include "store/xact/xact.h"
 
-typedef struct FormerWriter
+/*
+ * What a row's calls have added to a writer.  A call that changes no state is no obstacle to those
+ * of other statements, so theirs may lie in between, and must not be taken back with these.
+ */
+typedef struct Additions
 {
 	Writer *writer;
-	TimestampTz latest_event;
+	TimestampTz moved_from; /* the latest event time */
+	TimestampTz moved_to;
 	uint64 counts[NUM_COUNTERS];
-} FormerWriter;
+} Additions;
 
 typedef struct FormerKey
 {
@@ -33,33 +38,50 @@ typedef struct FormerKey
 static void
 revert_writer(void *data)
 {
-	FormerWriter *former = data;
+	const Additions *added = data;
+	Writer *writer = added->writer;
 
-	/* The waits did happen. */
-	former->counts[COUNTER_WAITS] = former->writer->counts[COUNTER_WAITS];
-	memcpy(former->writer->counts, former->counts, sizeof(former->counts));
-	former->writer->outcome.latest_event = former->latest_event;
+	for (int i = 0; i < NUM_COUNTERS; i++)
+		writer->counts[i] -= added->counts[i];
+
+	/* An exception block may have put the time part of the way back. */
+	if (writer->outcome.latest_event <= added->moved_to)
+		writer->outcome.latest_event = Min(writer->outcome.latest_event, added->moved_from);
 }
 
 /*
- * Call before a call that is being recorded counts or changes anything.  A rollback to a savepoint
- * may have taken actions out of the log, so after one everything is recorded anew.
+ * Starts recording the present row's calls on a writer, unless that has been done.  A rollback to a
+ * savepoint may have taken actions out of the log, so after one everything is recorded anew.
  */
-void
-revert_record_writer(Writer *writer)
+static Additions *
+record_writer(Writer *writer)
 {
-	FormerWriter *former;
-
 	if (writer->recorded_row == undo_row() && writer->recorded_epoch == xact_epoch)
-		return;
-	former = undo_record(revert_writer, sizeof(FormerWriter));
-	former->writer = writer;
-	former->latest_event = writer->outcome.latest_event;
-	memcpy(former->counts, writer->counts, sizeof(former->counts));
-
+		return writer->recorded;
+	writer->recorded = undo_record(revert_writer, sizeof(Additions));
+	*writer->recorded = (Additions){writer, DT_NOBEGIN, DT_NOBEGIN};
 	writer->recorded_row = undo_row();
 	writer->recorded_epoch = xact_epoch;
 	writer->recorded_after = writer->last_write;
+	return writer->recorded;
+}
+
+/* Call before a call that is being recorded adds one to a count. */
+void
+revert_record_count(Writer *writer, Counter counter)
+{
+	record_writer(writer)->counts[counter]++;
+}
+
+/* Call before such a call moves the latest event time forward. */
+void
+revert_record_latest_event(Writer *writer, TimestampTz time)
+{
+	Additions *added = record_writer(writer);
+
+	if (added->moved_to != writer->outcome.latest_event)
+		added->moved_from = writer->outcome.latest_event;
+	added->moved_to = time;
 }
 
 static void
@@ -107,7 +129,7 @@ revert_record_key(Writer *writer, uint32 index, bool is_call)
 		writer->recorded_row = 0;
 		return;
 	}
-	revert_record_writer(writer);
+	record_writer(writer);
 	if (!is_recorded(writer, &writer->held[index]))
 		record_state(writer, index);
 }

@@ -7,7 +7,8 @@
 
 #include "store/xact/writer.h"
 
-extern void revert_record_writer(Writer *writer);
+extern void revert_record_count(Writer *writer, Counter counter);
+extern void revert_record_latest_event(Writer *writer, TimestampTz time);
 extern void revert_record_key(Writer *writer, uint32 index, bool is_call);
 
 #endif /* STREAM_STATE_REVERT_H */

@@ -199,6 +199,10 @@ void
 writer_unwrite(Writer *writer, uint32 index)
 {
 	undo_versions(writer, &writer->held[index], 1);
+
+	/* A stale entry is harmless, but a key that is unwritten again and again would pile them up. */
+	if (writer->njournal > writer->mark->njournal && writer->journal[writer->njournal - 1] == index)
+		writer->njournal--;
 }
 
 /* Frees the images of all but a key's newest version, as the transaction ends. */

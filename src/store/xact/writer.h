@@ -61,6 +61,7 @@ typedef struct Writer
 	uint64 recorded_row;
 	uint64 recorded_epoch;
 	uint32 recorded_after;
+	struct Additions *recorded; /* in that row's undo log */
 
 	struct Fold *fold; /* for keylock.c, where the transaction has one snapshot */
 } Writer;
