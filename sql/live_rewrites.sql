@@ -109,6 +109,15 @@ CREATE TABLE full_already (i integer PRIMARY KEY);
 INSERT INTO full_already SELECT i FROM e;
 SELECT events('INSERT INTO full_already SELECT i FROM calls LEFT JOIN a ON k = i ON CONFLICT DO NOTHING');
 
+-- A lateral call runs for each row of a join in a subquery, though it would be cheaper before the join: 12.
+CREATE VIEW pairs AS SELECT a.k FROM a, e;
+CREATE FUNCTION pairs() RETURNS SETOF integer LANGUAGE sql STABLE AS 'TABLE pairs';
+\set on_k 'state_transform(keyed(''s'', k * 0), 1, current(1) + 1)'
+SELECT events(format('SELECT * FROM pairs, %s', :'on_k'));
+SELECT events(format('SELECT * FROM pairs, LATERAL (SELECT %s) l', :'on_k'));
+SELECT events(format('WITH p AS (TABLE pairs) SELECT * FROM p, %s', :'on_k'));
+SELECT events(format('SELECT * FROM pairs() p (k), %s', :'on_k'));
+
 -- A join that the planner can prove empty would lose them, unless the query asks for nothing.
 CREATE TABLE parts (k integer) PARTITION BY LIST (k);
 CREATE TABLE part PARTITION OF parts FOR VALUES IN (1);

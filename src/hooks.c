@@ -153,8 +153,8 @@ on_executor_run(QueryDesc *query, ScanDirection direction, uint64 count COMPAT_R
 	statement_end();
 }
 
-static void
-on_executor_finish(QueryDesc *query)
+static pg_noinline void
+finish_writing_query(QueryDesc *query)
 {
 	LiveStatement live;
 
@@ -170,6 +170,18 @@ on_executor_finish(QueryDesc *query)
 	PG_END_TRY();
 	statement_note_writes(query);
 	statement_end();
+}
+
+/* A query that only reads has no triggers to fire and no WITH query to finish. */
+static void
+on_executor_finish(QueryDesc *query)
+{
+	if (query->operation == CMD_SELECT &&
+		(query->estate->es_top_eflags & EXEC_FLAG_SKIP_TRIGGERS) &&
+		!query->plannedstmt->hasModifyingCTE)
+		next_executor_finish(query);
+	else
+		finish_writing_query(query);
 }
 
 /* The DDL watchers go before upkeep, because they may find that a target must be rebuilt. */

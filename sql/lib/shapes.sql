@@ -127,7 +127,7 @@ DECLARE
     a shape;
 BEGIN
     IF depth = 0 THEN
-        RETURN CASE WHEN random() < 0.7 THEN with_call(table_shape()) ELSE table_shape() END;
+        RETURN CASE WHEN random() < 0.6 THEN with_call(table_shape()) ELSE table_shape() END;
     END IF;
     a := new_shape(depth - 1);
     IF kind = 'view' THEN

@@ -103,16 +103,6 @@ site_function_address(Oid function)
 	return info.fn_addr;
 }
 
-/*
- * Could a plan call one of our functions?  The planner lists every function in it that is not built
- * in, so this is a quick way to pass over most plans.
- */
-bool
-site_plan_may_call(const PlannedStmt *plan)
-{
-	return plan->invalItems != NIL;
-}
-
 bool
 site_is_call_of(const Node *node, PGFunction address)
 {

@@ -20,7 +20,6 @@ typedef struct CallSite
 extern PGDLLEXPORT Datum site_no_event_time(PG_FUNCTION_ARGS);
 
 extern PGFunction site_function_address(Oid function);
-extern bool site_plan_may_call(const PlannedStmt *plan);
 extern bool site_is_call_of(const Node *node, PGFunction address);
 extern const Operator *site_operator(Oid function);
 extern void site_read(CallSite *site, const Operator *op, List *args, bool live);
@@ -34,5 +33,15 @@ extern Oid site_plan_type(void);
 extern Const *site_plan_const(void *varlena);
 extern Expr *site_null_like(Node *expression);
 extern Expr *site_case(Expr *condition, Expr *result);
+
+/*
+ * Could a plan call one of our functions?  The planner lists every function in it that is not built
+ * in, so this is a quick way to pass over most plans.
+ */
+static inline bool
+site_plan_may_call(const PlannedStmt *plan)
+{
+	return plan->invalItems != NIL;
+}
 
 #endif /* STREAM_STATE_SITE_H */

@@ -158,19 +158,23 @@ drain_modifications(List *nodes, List **seen)
 	}
 }
 
-/* Call when the executor has run a query forward, for "count" rows or, if that is 0, for all. */
-void
-live_drain(QueryDesc *query, uint64 count)
+static pg_noinline void
+drain_query(QueryDesc *query, bool complete)
 {
-	bool complete = count == 0 || query->estate->es_processed < count;
 	List *seen = NIL;
 
-	if (!site_plan_may_call(query->plannedstmt))
-		return;
 	drain_tree(query->planstate, complete, &seen);
 	if (complete)
 		drain_modifications(query->estate->es_auxmodifytables, &seen);
 	list_free(seen);
+}
+
+/* Call when the executor has run a query forward, for "count" rows or, if that is 0, for all. */
+void
+live_drain(QueryDesc *query, uint64 count)
+{
+	if (site_plan_may_call(query->plannedstmt))
+		drain_query(query, count == 0 || query->estate->es_processed < count);
 }
 
 static bool

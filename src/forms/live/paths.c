@@ -94,16 +94,14 @@ sort_paths(PlannerInfo *root, RelOptInfo *rel, List *keys)
 	}
 }
 
-/* Call when the planner has made the paths of an item of FROM. */
-void
-live_restrict_paths(PlannerInfo *root, RelOptInfo *rel, RangeTblEntry *entry)
+static pg_noinline void
+restrict_paths(PlannerInfo *root, RelOptInfo *rel, RangeTblEntry *entry)
 {
 	bool is_lateral = !bms_is_empty(rel->lateral_relids);
 	bool has_own_order = entry->subquery != NULL && entry->subquery->sortClause != NIL;
 	List *keys;
 
-	if (!live_statement_has_calls(root) || bms_membership(root->all_baserels) != BMS_MULTIPLE ||
-		IS_DUMMY_REL(rel))
+	if (bms_membership(root->all_baserels) != BMS_MULTIPLE || IS_DUMMY_REL(rel))
 		return;
 
 	if (live_entry_contains_call(entry))
@@ -116,6 +114,14 @@ live_restrict_paths(PlannerInfo *root, RelOptInfo *rel, RangeTblEntry *entry)
 	if (rel->reloptkind == RELOPT_BASEREL && !is_lateral && !has_own_order &&
 		feeds_call(root, rel) && (keys = own_sort_keys(root, rel)) != NIL)
 		sort_paths(root, rel, keys);
+}
+
+/* Call when the planner has made the paths of an item of FROM. */
+void
+live_restrict_paths(PlannerInfo *root, RelOptInfo *rel, RangeTblEntry *entry)
+{
+	if (live_statement_has_calls(root))
+		restrict_paths(root, rel, entry);
 }
 
 /* Is the query's WHERE a constant that no row passes?  Such a query asks for no rows at all. */

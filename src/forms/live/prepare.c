@@ -7,6 +7,8 @@
  *
  * - a subquery in FROM that makes a call gets OFFSET 0, which keeps outer conditions out of it;
  * - one that join removal could drop is put inside another subquery, which it cannot;
+ * - a subquery that joins the rows for a lateral call is not pulled up, or the call could run
+ *first;
  * - under ON CONFLICT, rows that are joined still look so if the join is removed;
  * - parameters, and the other operands of an operator on a call, are not folded into constants,
  *   because "NULL + call" would be folded into NULL;
@@ -19,6 +21,7 @@
 
 #include "access/transam.h"
 #include "catalog/pg_type.h"
+#include "miscadmin.h"
 #include "nodes/makefuncs.h"
 #include "nodes/nodeFuncs.h"
 #include "optimizer/planmain.h"
@@ -49,6 +52,7 @@ typedef struct Preparation
 	const Query *query;	  /* the innermost one around the walk */
 	bool cte_has_calls;	  /* does a WITH query of that one, or of one around it, make a call? */
 	bool has_on_conflict; /* anywhere in the statement */
+	List *ctes;			  /* the WITH queries of that query and those around it, innermost first */
 	List *not_inlined;	  /* OIDs of functions */
 } Preparation;
 
@@ -56,26 +60,63 @@ bool live_planning = false;
 
 static bool planning_has_calls; /* does the statement that is being planned have live calls? */
 
+static pg_noinline bool survey_any_node(Node *node, Survey *survey);
+static pg_noinline bool survey_list(const List *nodes, Survey *survey);
+
 /*
- * Finds out whether a statement has live calls.  Also refuses a current() that no call owns, which
- * the planner could move into a call by pulling its subquery up.
+ * Finds out whether a statement has live calls.  Every statement that the server plans comes here,
+ * so the commonest nodes are spared the cost of expression_tree_walker.
  */
 static bool
 survey_node(Node *node, Survey *survey)
 {
-	bool was_in_operator = survey->in_operator;
-
-	if (node == NULL || IsA(node, Var) || IsA(node, Const))
-		return false;
-	if (IsA(node, FuncExpr) && ((FuncExpr *) node)->funcid >= FirstNormalObjectId)
+	while (node != NULL)
 	{
-		PGFunction address = site_function_address(((FuncExpr *) node)->funcid);
-
-		if ((address == scope_current || address == scope_state_age) && !survey->in_operator)
-			scope_refuse_reader(address == scope_current ? "current" : "state_age");
-		survey->has_calls |= live_makes_event(address);
-		survey->in_operator |= address == live_call || address == step_misplaced;
+		switch (nodeTag(node))
+		{
+			case T_Const:
+			case T_Param:
+			case T_RangeTblRef:
+			case T_Var:
+				return false;
+			case T_List:
+				return survey_list((List *) node, survey);
+			case T_TargetEntry:
+				node = (Node *) ((TargetEntry *) node)->expr;
+				break;
+			default:
+				return survey_any_node(node, survey);
+		}
 	}
+	return false;
+}
+
+static pg_noinline bool
+survey_list(const List *nodes, Survey *survey)
+{
+	ListCell *cell;
+
+	foreach(cell, nodes)
+		survey_node(lfirst(cell), survey);
+	return false;
+}
+
+/* Refuses a current() that no call owns, which pulling up its subquery could move into a call. */
+static void
+survey_function(Oid function, Survey *survey)
+{
+	PGFunction address = site_function_address(function);
+
+	if ((address == scope_current || address == scope_state_age) && !survey->in_operator)
+		scope_refuse_reader(address == scope_current ? "current" : "state_age");
+	survey->has_calls |= live_makes_event(address);
+	survey->in_operator |= address == live_call || address == step_misplaced;
+}
+
+static pg_noinline bool
+survey_any_node(Node *node, Survey *survey)
+{
+	bool was_in_operator = survey->in_operator;
 
 	if (IsA(node, Query))
 	{
@@ -83,13 +124,53 @@ survey_node(Node *node, Survey *survey)
 		survey->has_on_conflict |= ((Query *) node)->onConflict != NULL;
 		query_tree_walker((Query *) node, survey_node, survey, QTW_IGNORE_JOINALIASES);
 	}
+	else if (IsA(node, FromExpr))
+	{
+		survey_list(((FromExpr *) node)->fromlist, survey);
+		survey_node(((FromExpr *) node)->quals, survey);
+	}
+	else if (IsA(node, OpExpr))
+	{
+		check_stack_depth();
+		survey_list(((OpExpr *) node)->args, survey);
+	}
 	else
 	{
+		if (IsA(node, FuncExpr))
+			survey_function(((FuncExpr *) node)->funcid, survey);
 		survey->in_operator |= IsA(node, WindowFunc);
 		expression_tree_walker(node, survey_node, survey);
 	}
 	survey->in_operator = was_in_operator;
 	return false;
+}
+
+/* Is this a SELECT from one table, whose only expressions are its select list and its WHERE? */
+static inline bool
+is_plain_select(const Query *query)
+{
+	const RangeTblEntry *table;
+
+	if (query->commandType != CMD_SELECT || list_length(query->rtable) != 1 ||
+		query->cteList != NIL || query->havingQual != NULL || query->windowClause != NIL ||
+		query->limitOffset != NULL || query->limitCount != NULL)
+		return false;
+	table = linitial(query->rtable);
+	return table->rtekind == RTE_RELATION && table->securityQuals == NIL &&
+		   table->tablesample == NULL;
+}
+
+/* The shortest statements, to which this adds the most, are spared query_tree_walker as well. */
+static inline void
+survey_statement(Query *query, Survey *survey)
+{
+	if (is_plain_select(query))
+	{
+		survey_list(query->targetList, survey);
+		survey_node(query->jointree->quals, survey);
+	}
+	else
+		survey_node((Node *) query, survey);
 }
 
 static void
@@ -158,6 +239,63 @@ fence_subquery(RangeTblEntry *entry, const Preparation *preparation)
 	if ((has_calls || preparation->cte_has_calls) && has_outer_join(preparation->query) &&
 		query_supports_distinctness(entry->subquery))
 		entry->subquery = hide_uniqueness(entry);
+}
+
+/* Might pulling this query up put more than one item into the FROM of the query around it? */
+static bool
+may_join(const Query *query)
+{
+	List *items = query->jointree->fromlist;
+	const RangeTblEntry *entry;
+
+	if (query->hasSubLinks || list_length(items) > 1)
+		return true;
+	if (items == NIL)
+		return false;
+	if (!IsA(linitial(items), RangeTblRef))
+		return true;
+	entry = rt_fetch(((RangeTblRef *) linitial(items))->rtindex, query->rtable);
+	return entry->rtekind == RTE_SUBQUERY ? may_join(entry->subquery) :
+											entry->rtekind != RTE_RELATION;
+}
+
+static CommonTableExpr *
+find_cte(const char *name, const Preparation *preparation)
+{
+	ListCell *cell;
+
+	foreach(cell, preparation->ctes)
+	{
+		if (strcmp(lfirst_node(CommonTableExpr, cell)->ctename, name) == 0)
+			return lfirst(cell);
+	}
+	elog(ERROR, "could not find WITH query \"%s\"", name);
+}
+
+/*
+ * Keeps an item of FROM in one piece, so that a lateral call runs for its rows and not for those of
+ * a table inside it.  A security barrier does that, and still lets most conditions into a subquery.
+ */
+static void
+keep_whole(RangeTblEntry *entry, Preparation *preparation)
+{
+	if (entry->rtekind == RTE_SUBQUERY)
+		entry->security_barrier |= may_join(entry->subquery);
+	else if (entry->rtekind == RTE_CTE)
+	{
+		CommonTableExpr *cte = find_cte(entry->ctename, preparation);
+
+		if (may_join(castNode(Query, cte->ctequery)))
+			cte->ctematerialized = CTEMaterializeAlways;
+	}
+	else if (entry->rtekind == RTE_FUNCTION)
+	{
+		const Node *function = linitial_node(RangeTblFunction, entry->functions)->funcexpr;
+
+		if (IsA(function, FuncExpr))
+			preparation->not_inlined = list_append_unique_oid(
+				preparation->not_inlined, ((const FuncExpr *) function)->funcid);
+	}
 }
 
 /* Might the planner reduce this operand to NULL or, if it is a boolean, to any constant? */
@@ -239,30 +377,43 @@ keep_joined(Query *query)
 		make_and_qual(query->jointree->quals, (Node *) null_test(now, IS_NOT_NULL));
 }
 
+/* Prepares the items of a query's FROM, once the queries inside them have been prepared. */
+static void
+prepare_from(Query *query, Preparation *preparation)
+{
+	bool reads_calls = preparation->cte_has_calls;
+	bool has_lateral_call = false;
+	ListCell *cell;
+
+	foreach(cell, query->rtable)
+	{
+		RangeTblEntry *entry = lfirst(cell);
+		bool has_calls = live_entry_contains_call(entry);
+
+		reads_calls |= has_calls;
+		has_lateral_call |= has_calls && entry->lateral;
+		if (entry->rtekind == RTE_SUBQUERY)
+			fence_subquery(entry, preparation);
+	}
+	foreach(cell, has_lateral_call ? query->rtable : NIL)
+		keep_whole(lfirst(cell), preparation);
+	if (reads_calls && preparation->has_on_conflict && has_outer_join(query))
+		keep_joined(query);
+}
+
 static bool prepare_node(Node *node, Preparation *preparation);
 
 static void
 prepare_query(Query *query, Preparation *preparation)
 {
-	const Query *outer = preparation->query;
-	bool outer_cte_has_calls = preparation->cte_has_calls;
-	bool reads_calls;
-	ListCell *cell;
+	Preparation inner = *preparation;
 
-	preparation->query = query;
-	preparation->cte_has_calls |= live_contains_call((Node *) query->cteList);
-	query_tree_walker(query, prepare_node, preparation, QTW_IGNORE_JOINALIASES);
-	reads_calls = preparation->cte_has_calls;
-	foreach(cell, query->rtable)
-	{
-		reads_calls |= live_entry_contains_call(lfirst(cell));
-		if (lfirst_node(RangeTblEntry, cell)->rtekind == RTE_SUBQUERY)
-			fence_subquery(lfirst(cell), preparation);
-	}
-	if (reads_calls && preparation->has_on_conflict && has_outer_join(query))
-		keep_joined(query);
-	preparation->query = outer;
-	preparation->cte_has_calls = outer_cte_has_calls;
+	inner.query = query;
+	inner.ctes = list_concat_copy(query->cteList, preparation->ctes);
+	inner.cte_has_calls |= live_contains_call((Node *) query->cteList);
+	query_tree_walker(query, prepare_node, &inner, QTW_IGNORE_JOINALIASES);
+	prepare_from(query, &inner);
+	preparation->not_inlined = inner.not_inlined;
 }
 
 static bool
@@ -319,7 +470,7 @@ live_plan_statement(planner_hook_type planner, Query *query, const char *text, i
 	List *outer_not_inlined;
 	PlannedStmt *plan;
 
-	survey_node((Node *) query, &survey);
+	survey_statement(query, &survey);
 	if (survey.has_calls)
 	{
 		preparation.has_on_conflict = survey.has_on_conflict;
