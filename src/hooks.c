@@ -32,7 +32,6 @@
 #include "objects/ddl.h"
 #include "store/memory/arena.h"
 #include "store/memory/registry.h"
-#include "store/schedule.h"
 #include "store/sql/restore.h"
 #include "store/xact/expiry.h"
 #include "store/xact/xact.h"
@@ -42,6 +41,8 @@
 #include "views/upkeep/capture.h"
 #include "views/upkeep/stats.h"
 #include "views/upkeep/target.h"
+#include "worker/job.h"
+#include "worker/shared.h"
 
 static shmem_request_hook_type next_shmem_request;
 static shmem_startup_hook_type next_shmem_startup;
@@ -60,7 +61,9 @@ on_shmem_request(void)
 {
 	if (next_shmem_request != NULL)
 		next_shmem_request();
+	shared_request();
 	arena_request();
+	registry_request();
 	view_stats_request();
 }
 
@@ -70,6 +73,7 @@ on_shmem_startup(void)
 {
 	if (next_shmem_startup != NULL)
 		next_shmem_startup();
+	shared_startup();
 	arena_startup();
 	registry_startup(); /* its lock is in the arena's tranche */
 	view_stats_startup();
@@ -81,7 +85,8 @@ on_object_access(ObjectAccessType access, Oid classid, Oid objectid, int subid, 
 	if (next_object_access != NULL)
 		next_object_access(access, classid, objectid, subid, arg);
 	ddl_note_access(access, classid, objectid, arg);
-	schedule_note_access(access, classid, objectid);
+	shared_note_access(access, classid, objectid);
+	registry_note_access(access, classid, objectid);
 	citus_note_access(access, classid, objectid);
 	meaning_note_access(access, classid, objectid);
 }
@@ -233,7 +238,9 @@ static void
 on_transaction(XactEvent event, void *unused)
 {
 	capture_end_transaction(event);
-	schedule_end_transaction(event);
+	job_end_transaction(event);
+	shared_end_transaction(event);
+	registry_end_transaction(event);
 	restore_end_transaction(event);
 	expiry_end_transaction(event);
 	xact_end_transaction(event);

@@ -13,6 +13,7 @@
 #include "objects/citus.h"
 #include "store/store.h"
 #include "views/views.h"
+#include "worker/launcher.h"
 
 PG_MODULE_MAGIC;
 
@@ -21,6 +22,7 @@ PGDLLEXPORT void _PG_init(void);
 void
 _PG_init(void)
 {
+	launcher_init();
 	store_init();
 	delay_init();
 	streaming_init();

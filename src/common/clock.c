@@ -1,10 +1,11 @@
 /*
  * clock.c
- *		Checks on the intervals and times that users give.
+ *		Checks on the intervals and times that users give, and a clock for waiting.
  */
 #include "postgres.h"
 
 #include "common/int128.h"
+#include "portability/instr_time.h"
 #include "utils/builtins.h"
 #include "utils/timestamp.h"
 
@@ -49,4 +50,14 @@ clock_check_finite(TimestampTz time, const char *name)
 		ereport(ERROR,
 				(errcode(ERRCODE_DATETIME_VALUE_OUT_OF_RANGE), errmsg("%s must be finite", name),
 				 errhint("Filter such rows out, or give them a real time.")));
+}
+
+/* Microseconds since some moment before the server started.  Setting the time does not move it. */
+int64
+clock_monotonic(void)
+{
+	instr_time now;
+
+	INSTR_TIME_SET_CURRENT(now);
+	return (int64) INSTR_TIME_GET_MICROSEC(now);
 }

@@ -17,6 +17,7 @@
 extern int64 clock_span(const Interval *interval);
 extern int64 clock_positive_span(const Interval *interval, const char *name);
 extern void clock_check_finite(TimestampTz time, const char *name);
+extern int64 clock_monotonic(void);
 
 /* The span from one time to another, saturating. */
 static inline int64

@@ -34,6 +34,7 @@
 #include "common/run_as.h"
 #include "common/undo.h"
 #include "delay/delay.h"
+#include "delay/release.h"
 #include "forms/live/check.h"
 #include "forms/live/live.h"
 #include "forms/live/replay.h"
@@ -266,13 +267,6 @@ insert_in_order(List *items, DelayItem *item)
 	return list_insert_nth(items, position, item);
 }
 
-/* Asks the worker to look at a queue with release_to, for a row that is due at "due_at". */
-static void
-wake_worker(const DelayQueue *queue, TimestampTz due_at)
-{
-	store_schedule_chore(STORE_CHORE_PROMPT, queue->event_clock ? GetCurrentTimestamp() : due_at);
-}
-
 /* A row that is to be deleted again if ON CONFLICT discards the row that it was held for. */
 typedef struct HeldRow
 {
@@ -354,7 +348,7 @@ hold_event(FunctionCallInfo fcinfo, DelayQueue *queue, Oid type)
 
 	if (OidIsValid(queue->release_to))
 	{
-		wake_worker(queue, item->due_at);
+		release_note_row(queue, item->due_at, false);
 		now = DT_NOBEGIN; /* what is due is the worker's to release */
 	}
 	else if (now > clock.released_through)
@@ -438,10 +432,10 @@ static void
 deliver_at_once(DelayQueue *queue, List *items)
 {
 	List *constraints = items != NIL ? deferred_constraints(queue->release_to) : NIL;
-	DelayItem current;
 
 	set_constraints(constraints, false);
-	delay_deliver(queue, items, &current);
+	if (items != NIL)
+		delay_deliver(queue, items);
 	set_constraints(constraints, true);
 }
 
@@ -541,6 +535,7 @@ delay_row_written(PG_FUNCTION_ARGS)
 {
 	TriggerData *trigger = (TriggerData *) fcinfo->context;
 	DelayQueue *queue;
+	HeapTuple row;
 	TimestampTz due_at;
 	Clock clock;
 	bool isnull;
@@ -550,12 +545,12 @@ delay_row_written(PG_FUNCTION_ARGS)
 		ereport(ERROR, (errcode(ERRCODE_E_R_I_E_TRIGGER_PROTOCOL_VIOLATED),
 						errmsg("delay_row_written must be fired after each row")));
 	queue = delay_queue_open(RelationGetRelid(trigger->tg_relation));
-	due_at = DatumGetTimestampTz(heap_getattr(
-		TRIGGER_FIRED_BY_UPDATE(trigger->tg_event) ? trigger->tg_newtuple : trigger->tg_trigtuple,
-		queue->due_at, RelationGetDescr(trigger->tg_relation), &isnull));
+	row = TRIGGER_FIRED_BY_UPDATE(trigger->tg_event) ? trigger->tg_newtuple : trigger->tg_trigtuple;
+	due_at = DatumGetTimestampTz(
+		heap_getattr(row, queue->due_at, RelationGetDescr(trigger->tg_relation), &isnull));
 
 	if (OidIsValid(queue->release_to))
-		wake_worker(queue, due_at);
+		release_note_row(queue, due_at, !heap_attisnull(row, queue->retry_at, NULL));
 	else if (!awaits_restored_clock(queue))
 	{
 		lock_clock(queue, &clock);

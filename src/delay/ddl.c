@@ -22,6 +22,7 @@
 #include "utils/timestamp.h"
 
 #include "delay/delay.h"
+#include "delay/release.h"
 #include "forms/live/check.h"
 #include "forms/live/live.h"
 #include "objects/ddl.h"
@@ -122,11 +123,7 @@ delay_create(PG_FUNCTION_ARGS)
 					table);
 
 	if (OidIsValid(release_to))
-	{
-		SPI_connect();
-		delay_check_delivery(delay_queue_open(relid));
-		SPI_finish();
-	}
+		delay_deliver(delay_queue_open(relid), NIL);
 	PG_RETURN_OID(relid);
 }
 
@@ -163,8 +160,7 @@ follow_queue(Relation queue, Oid clock)
 
 /*
  * A clock takes its queue's owner and schema, and goes with the last table that links to it,
- * unless a dump is about to drop it by name.  A change to a queue may be a repair or its restore,
- * so it wakes the worker.
+ * unless a dump is about to drop it by name.
  */
 static void
 after_ddl(Oid relid, void *memo)
@@ -186,7 +182,7 @@ after_ddl(Oid relid, void *memo)
 	{
 		if (has_clock)
 			follow_queue(rel, clock);
-		store_schedule_chore(STORE_CHORE_PROMPT, GetCurrentTimestamp());
+		release_note_definition(relid);
 	}
 	relation_close(rel, AccessShareLock);
 }
@@ -200,5 +196,5 @@ delay_init(void)
 		return;
 	ddl_watch(&watcher);
 	live_guard_function(delay_event);
-	store_register_chore(STORE_CHORE_PROMPT, delay_chore);
+	release_init();
 }

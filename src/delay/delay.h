@@ -19,6 +19,7 @@
 #include "executor/spi.h"
 
 #include "common/catalog.h"
+#include "worker/delivery.h"
 
 /* The trigger that makes a table a queue. */
 #define DELAY_TRIGGER "stream_state_delay"
@@ -42,11 +43,12 @@ typedef enum DelayStatement
 	DELAY_HOLD,
 	DELAY_CANCEL,
 	DELAY_TAKE_RANGE,
-	DELAY_TAKE_BATCH,
+	DELAY_TAKE_NEW,
+	DELAY_TAKE_REJECTED,
 	DELAY_REJECT,
-	DELAY_FIND_NEXT,
+	DELAY_FIND_NEW,
+	DELAY_FIND_REJECTED,
 	DELAY_READ_CLOCK,
-	DELAY_DELIVER,
 	DELAY_STATEMENTS
 } DelayStatement;
 
@@ -58,6 +60,7 @@ typedef struct DelayQueue
 	Oid owner;
 	ColumnSpec value;
 	AttrNumber due_at;
+	AttrNumber retry_at; /* only with release_to */
 	Oid id_sequence;
 	Interval delay;
 	bool event_clock;
@@ -68,6 +71,7 @@ typedef struct DelayQueue
 	Oid value_relid; /* of a composite value */
 	MemoryContextCallback on_free;
 	SPIPlanPtr plans[DELAY_STATEMENTS];
+	SPIPlanPtr delivery;
 } DelayQueue;
 
 /* A value, as the statements that take rows from a queue return it. */
@@ -92,19 +96,15 @@ extern void delay_hold(DelayQueue *queue, DelayItem *item, const Interval *delay
 extern void delay_cancel(DelayQueue *queue, const DelayItem *item);
 extern List *delay_take_range(DelayQueue *queue, TimestampTz from, TimestampTz through);
 extern List *delay_take_batch(DelayQueue *queue, const DelayItem *after, TimestampTz through,
-							  int limit, bool rejected);
+							  int limit, const TimestampTz *other_than);
 extern void delay_reject(DelayQueue *queue, const DelayItem *item, TimestampTz retry_at,
 						 const char *error);
-extern void delay_find_next(DelayQueue *queue, TimestampTz through, TimestampTz *due_at,
-							TimestampTz *retry_at);
+extern bool delay_find_first(DelayQueue *queue, bool rejected, TimestampTz *due_at);
 extern bool delay_read_clock(DelayQueue *queue, TimestampTz *latest);
-extern void delay_check_delivery(DelayQueue *queue);
-extern void delay_deliver(DelayQueue *queue, List *items, DelayItem *current);
+extern Delivery delay_delivery(DelayQueue *queue, List *items);
+extern void delay_deliver(DelayQueue *queue, List *items);
 
 /* call.c */
 extern PGDLLEXPORT Datum delay_event(PG_FUNCTION_ARGS);
-
-/* worker.c */
-extern TimestampTz delay_chore(void);
 
 #endif /* STREAM_STATE_DELAY_H */

@@ -114,7 +114,7 @@ describe_queue(Relation rel, DelayQueue *queue)
 	/* Callers that expect release_to would discard values if they were returned instead. */
 	if (SPI_fnumber(RelationGetDescr(rel), "retry_at") > 0)
 	{
-		require_column(rel, "retry_at", TIMESTAMPTZOID);
+		queue->retry_at = require_column(rel, "retry_at", TIMESTAMPTZOID)->attnum;
 		queue->release_to = require_link(rel, DELAY_RELEASE_LINK, "Its release_to was dropped.");
 	}
 	if (queue->event_clock || !OidIsValid(queue->release_to))

@@ -8,14 +8,13 @@
  */
 #include "postgres.h"
 
-#include "access/table.h"
 #include "catalog/pg_type.h"
 #include "commands/sequence.h"
 #include "storage/lmgr.h"
 #include "utils/builtins.h"
 #include "utils/guc.h"
 #include "utils/lsyscache.h"
-#include "utils/rel.h"
+#include "utils/memutils.h"
 #include "utils/timestamp.h"
 
 #include "common/run_as.h"
@@ -58,64 +57,14 @@ take_sql(const DelayQueue *queue, const char *condition)
 					delay_time_column(queue->event_clock));
 }
 
-/* The part of the value that goes into a column of release_to, or NULL. */
-static const char *
-value_source(const DelayQueue *queue, Form_pg_attribute column)
-{
-	const char *name = NameStr(column->attname);
-	bool composite = OidIsValid(queue->value_relid);
-
-	if (strcmp(name, "value") == 0 &&
-		(!composite || getBaseType(column->atttypid) == getBaseType(queue->value.type)))
-		return "$1";
-	if (composite && get_attnum(queue->value_relid, name) > 0)
-		return psprintf("($1).%s", quote_identifier(name));
-	return NULL;
-}
-
-/* The time that goes into a column of release_to, or NULL. */
-static const char *
-time_source(const DelayQueue *queue, const char *name)
-{
-	if (strcmp(name, delay_time_column(queue->event_clock)) == 0)
-		return "$2";
-	if (strcmp(name, "due_at") == 0)
-		return "$3";
-	return strcmp(name, "released_at") == 0 ? "clock_timestamp()" : NULL;
-}
-
+/* Takes up to $4 rows that follow ($1, $2), are due by $3, meet "condition" and are not locked. */
 static char *
-delivery_sql(const DelayQueue *queue)
+take_batch_sql(const DelayQueue *queue, const char *condition)
 {
-	Relation target = table_open(queue->release_to, RowExclusiveLock);
-	StringInfo columns = makeStringInfo();
-	StringInfo sources = makeStringInfo();
-	bool takes_value = false;
-
-	for (int i = 0; i < RelationGetNumberOfAttributes(target); i++)
-	{
-		Form_pg_attribute column = TupleDescAttr(RelationGetDescr(target), i);
-		const char *separator = columns->len > 0 ? ", " : "";
-		const char *source;
-
-		if (column->attisdropped || column->attgenerated)
-			continue;
-		if ((source = value_source(queue, column)) != NULL)
-			takes_value = true;
-		else if ((source = time_source(queue, NameStr(column->attname))) == NULL)
-			continue;
-		appendStringInfo(columns, "%s%s", separator, quote_identifier(NameStr(column->attname)));
-		appendStringInfo(sources, "%s%s", separator, source);
-	}
-	if (!takes_value)
-		ereport(ERROR, (errcode(ERRCODE_UNDEFINED_COLUMN),
-						errmsg("\"%s\" has no column for the values of delay queue \"%s\"",
-							   RelationGetRelationName(target), queue->name),
-						errhint("Give it a column \"value\", or columns named as the fields of a "
-								"composite value.")));
-	table_close(target, NoLock);
-	return psprintf("INSERT INTO %s (%s) OVERRIDING SYSTEM VALUE VALUES (%s)",
-					catalog_relation_sql(queue->release_to), columns->data, sources->data);
+	return take_sql(queue, psprintf("ctid = ANY (ARRAY(SELECT ctid FROM ONLY %s "
+									"WHERE (due_at, id) > ($1, $2) AND due_at <= $3 AND %s "
+									"ORDER BY due_at, id LIMIT $4 FOR UPDATE SKIP LOCKED))",
+									catalog_relation_sql(queue->relid), condition));
 }
 
 static char *
@@ -134,28 +83,23 @@ statement_sql(const DelayQueue *queue, DelayStatement statement)
 		case DELAY_TAKE_RANGE:
 			return take_sql(queue, "due_at OPERATOR(pg_catalog.>=) $1 AND "
 								   "due_at OPERATOR(pg_catalog.<=) $2");
-		case DELAY_TAKE_BATCH:
-			return take_sql(
-				queue, psprintf("ctid = ANY (ARRAY(SELECT ctid FROM ONLY %s "
-								"WHERE (due_at, id) > ($1, $2) AND due_at <= $3 "
-								"AND CASE WHEN $5 THEN retry_at <= now() ELSE retry_at IS NULL END "
-								"ORDER BY due_at, id LIMIT $4 FOR UPDATE SKIP LOCKED))",
-								table));
+		case DELAY_TAKE_NEW:
+			return take_batch_sql(queue, "retry_at IS NULL");
+		case DELAY_TAKE_REJECTED:
+			return take_batch_sql(queue, "retry_at <> $5");
 		case DELAY_REJECT:
 			return psprintf(
 				"UPDATE ONLY %s SET retry_at = $3, error = $4 WHERE due_at = $1 AND id = $2",
 				table);
-		case DELAY_FIND_NEXT:
-			return psprintf("SELECT (SELECT due_at FROM ONLY %s WHERE retry_at IS NULL OR "
-							"due_at > $1 ORDER BY due_at, id LIMIT 1), min(retry_at) "
-							"FROM ONLY %s WHERE due_at <= $1",
-							table, table);
-		case DELAY_READ_CLOCK:
+		case DELAY_FIND_NEW:
+		case DELAY_FIND_REJECTED:
+			return psprintf(
+				"SELECT due_at FROM ONLY %s WHERE retry_at IS %s ORDER BY due_at, id LIMIT 1",
+				table, statement == DELAY_FIND_NEW ? "NULL" : "NOT NULL");
+		default:
+			Assert(statement == DELAY_READ_CLOCK);
 			return psprintf("SELECT coalesce(value::timestamp with time zone, '-infinity') FROM %s",
 							catalog_relation_sql(queue->clock));
-		default:
-			Assert(statement == DELAY_DELIVER);
-			return delivery_sql(queue);
 	}
 }
 
@@ -279,19 +223,20 @@ delay_take_range(DelayQueue *queue, TimestampTz from, TimestampTz through)
 }
 
 /*
- * Takes due rows that follow "after" and are not locked: either those that were rejected and are to
- * be retried, or those that never were.
+ * Takes due rows that follow "after" and are not locked: those that have never been rejected or, if
+ * "other_than" is given, those that have and whose retry_at is not that.
  */
 List *
 delay_take_batch(DelayQueue *queue, const DelayItem *after, TimestampTz through, int limit,
-				 bool rejected)
+				 const TimestampTz *other_than)
 {
 	Parameter parameters[] = {time_parameter(after->due_at),
 							  parameter(INT8OID, Int64GetDatum(after->id)), time_parameter(through),
 							  parameter(INT4OID, Int32GetDatum(limit)),
-							  parameter(BOOLOID, BoolGetDatum(rejected))};
+							  time_parameter(other_than != NULL ? *other_than : 0)};
 
-	execute_by_key(queue, DELAY_TAKE_BATCH, parameters, lengthof(parameters));
+	execute_by_key(queue, other_than != NULL ? DELAY_TAKE_REJECTED : DELAY_TAKE_NEW, parameters,
+				   lengthof(parameters));
 	return taken_items();
 }
 
@@ -306,18 +251,15 @@ delay_reject(DelayQueue *queue, const DelayItem *item, TimestampTz retry_at, con
 	execute_by_key(queue, DELAY_REJECT, parameters, lengthof(parameters));
 }
 
-/*
- * Finds the first retry of rejected rows that are due by "through", and the first due time of all
- * other rows.  Each is DT_NOEND where there is none.
+/* Finds the first due time among the rejected rows, or the others.  Returns whether there is one.
  */
-void
-delay_find_next(DelayQueue *queue, TimestampTz through, TimestampTz *due_at, TimestampTz *retry_at)
+bool
+delay_find_first(DelayQueue *queue, bool rejected, TimestampTz *due_at)
 {
-	Parameter parameters[] = {time_parameter(through)};
-
-	execute_by_key(queue, DELAY_FIND_NEXT, parameters, lengthof(parameters));
-	*due_at = result_time(0, 1);
-	*retry_at = result_time(0, 2);
+	execute_by_key(queue, rejected ? DELAY_FIND_REJECTED : DELAY_FIND_NEW, NULL, 0);
+	if (SPI_processed > 0)
+		*due_at = result_time(0, 1);
+	return SPI_processed > 0;
 }
 
 /* Reads the latest time, or DT_NOBEGIN, with no lock.  Returns whether the clock has a state. */
@@ -329,41 +271,80 @@ delay_read_clock(DelayQueue *queue, TimestampTz *latest)
 	return SPI_processed > 0;
 }
 
-/* Refuses a release_to whose columns cannot take the queue's values. */
-void
-delay_check_delivery(DelayQueue *queue)
+/* DelayItems on their way to release_to. */
+typedef struct Released
 {
-	Parameter parameters[] = {parameter(queue->value.type, 0), time_parameter(0),
-							  time_parameter(0)};
-	RunAs saved;
+	DelayQueue *queue;
+	List *items;
+} Released;
 
-	run_as_begin_delivery(&saved, queue->owner, queue->release_to);
-	find_plan(queue, DELAY_DELIVER, parameters, lengthof(parameters));
-	run_as_end(&saved);
+/* A column "value" takes a composite whole only if it has that type, and may else take a field. */
+static List *
+delivery_columns(const DelayQueue *queue)
+{
+	Oid column_type = get_atttype(queue->release_to, get_attnum(queue->release_to, "value"));
+	List *columns = NIL;
+	char *field;
+
+	if (!OidIsValid(queue->value_relid) ||
+		(OidIsValid(column_type) && getBaseType(column_type) == getBaseType(queue->value.type)))
+		columns = delivery_offer(columns, "value", "$1", true);
+	for (AttrNumber i = 1; (field = get_attname(queue->value_relid, i, true)) != NULL; i++)
+		columns =
+			delivery_offer(columns, field, psprintf("($1).%s", quote_identifier(field)), true);
+	columns = delivery_offer(columns, delay_time_column(queue->event_clock), "$2", false);
+	columns = delivery_offer(columns, "due_at", "$3", false);
+	return delivery_offer(columns, "released_at", "clock_timestamp()", false);
 }
 
-/*
- * Inserts DelayItems into release_to, for the queue's owner.  Its constraints must not be deferred.
- * Each item is first copied to "current", so that after an error the caller knows which one failed.
+static SPIPlanPtr
+delivery_plan(void *source)
+{
+	DelayQueue *queue = ((Released *) source)->queue;
+	Oid types[] = {queue->value.type, TIMESTAMPTZOID, TIMESTAMPTZOID};
+
+	if (queue->delivery == NULL)
+		queue->delivery = delivery_prepare(queue->release_to, delivery_columns(queue),
+										   lengthof(types), types, GetMemoryChunkContext(queue));
+	if (queue->delivery == NULL)
+		ereport(ERROR, (errcode(ERRCODE_UNDEFINED_COLUMN),
+						errmsg("\"%s\" has no column for the values of delay queue \"%s\"",
+							   get_rel_name(queue->release_to), queue->name),
+						errhint("Give it a column \"value\", or columns named as the fields of a "
+								"composite value.")));
+	return queue->delivery;
+}
+
+static void
+read_item(void *source, int number, Datum *values, char *nulls)
+{
+	const DelayItem *item = list_nth(((Released *) source)->items, number);
+
+	values[0] = item->value.value;
+	values[1] = TimestampTzGetDatum(item->time);
+	values[2] = TimestampTzGetDatum(item->due_at);
+	nulls[0] = item->value.isnull ? 'n' : ' ';
+	nulls[1] = nulls[2] = ' ';
+}
+
+/* Describes the delivery of DelayItems to release_to, which it locks. */
+Delivery
+delay_delivery(DelayQueue *queue, List *items)
+{
+	Released *released = palloc(sizeof(Released));
+
+	*released = (Released){queue, items};
+	LockRelationOid(queue->release_to, RowExclusiveLock);
+	return (Delivery){queue->relid, queue->release_to, list_length(items),
+					  released,		delivery_plan,	   read_item};
+}
+
+/* Inserts all the DelayItems into release_to, or raises its error.  With none, checks its columns.
  */
 void
-delay_deliver(DelayQueue *queue, List *items, DelayItem *current)
+delay_deliver(DelayQueue *queue, List *items)
 {
-	ListCell *cell;
-	RunAs saved;
+	Delivery delivery = delay_delivery(queue, items);
 
-	if (items == NIL)
-		return;
-	LockRelationOid(queue->release_to, RowExclusiveLock);
-	run_as_begin_delivery(&saved, queue->owner, queue->release_to);
-	foreach(cell, items)
-	{
-		const DelayItem *item = lfirst(cell);
-		Parameter parameters[] = {value_parameter(queue, item), time_parameter(item->time),
-								  time_parameter(item->due_at)};
-
-		*current = *item;
-		execute(queue, DELAY_DELIVER, parameters, lengthof(parameters));
-	}
-	run_as_end(&saved);
+	delivery_insert(&delivery);
 }

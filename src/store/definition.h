@@ -21,7 +21,7 @@ typedef enum StoreLock
 {
 	STORE_LOCK_LOAD = 1,
 	STORE_LOCK_COMPACT,
-	STORE_LOCK_UNPARK
+	STORE_LOCK_RETRY
 } StoreLock;
 
 typedef struct StorePrivate

@@ -6,9 +6,9 @@
 
 #include "miscadmin.h"
 
+#include "store/jobs.h"
 #include "store/sql/fdw.h"
 #include "store/sql/guard.h"
-#include "store/worker.h"
 #include "store/xact/xact.h"
 
 /* Without the preload, stores can still be read, from their changelogs. */
@@ -20,7 +20,7 @@ store_init(void)
 	arena_init();
 	xact_init();
 	guard_init();
-	launcher_init();
+	jobs_init();
 }
 
 PG_FUNCTION_INFO_V1(store_fdw_handler);

@@ -137,40 +137,6 @@ extern char *store_key_text(const Store *store, const Datum *key, const bool *ke
 /* Creates a store with no ttl, as the current user.  Dropping the relation drops all of it. */
 extern Oid store_create(const StoreSpec *spec);
 
-/*
- * A chore is other work for the background worker.  It runs outside any transaction, as a
- * superuser, in each database that has the extension: after a restart, when the database is created
- * and when asked.  It returns when it next wants to run, or DT_NOEND.  Register it from _PG_init.
- */
-typedef TimestampTz (*StoreChore)(void);
-
-/*
- * There is one chore of each kind.  They run in separate workers, so neither waits for the
- * other.
- */
-typedef enum StoreChoreKind
-{
-	STORE_CHORE_PROMPT,
-	STORE_CHORE_SLOW,
-	STORE_CHORE_KINDS
-} StoreChoreKind;
-
-extern void store_register_chore(StoreChoreKind kind, StoreChore chore);
-
-/* Asks for a chore to run in this database at "when", if this transaction commits or prepares. */
-extern void store_schedule_chore(StoreChoreKind kind, TimestampTz when);
-
-/* For chores: nothing announces COMMIT PREPARED, so they must look again while this is true. */
-extern bool store_has_prepared_transactions(void);
-
-/*
- * For chores: is a dump being restored here?  A session that has run one may stay open, so it
- * counts as finished once it has been idle for "quiet_seconds".  Deliveries wait for the usual
- * number.
- */
-#define STORE_RESTORE_QUIET_SECONDS 3
-extern bool store_restore_in_progress(int quiet_seconds);
-
 /* Told before TRUNCATE, COPY or INSERT on a changelog, unless a restore is still creating it. */
 typedef void (*StoreDirectWriteHook)(Oid store, Oid changelog, bool truncating);
 extern StoreDirectWriteHook store_direct_write_hook;

@@ -46,7 +46,7 @@ $node->becomes($arrived, '1', 'a queue on event time delivers too');
 $node->sql(q{TRUNCATE arrivals; SELECT delay('q', v) FROM unnest('{1, 100, 2, 101, 3}'::int[]) v});
 $node->becomes($arrived, '1,2,3', 'rejected values hold up no other');
 is($node->sql(q{SELECT count(*) FROM q WHERE error LIKE '%foreign key%'}), 2, 'they are kept');
-like(slurp_file($node->logfile), qr/release_to rejected value \d+ of delay queue "q"/, 'and logged');
+like(slurp_file($node->logfile), qr/"arrivals" rejected a row from "q"/, 'and logged');
 $node->sql('INSERT INTO allowed VALUES (100), (101)');
 $node->becomes($arrived, '1,2,3,100,101', 'and retried');
 
@@ -84,7 +84,7 @@ $node->sql(q{
 });
 $node->sql(q{SELECT delay('slow', generate_series(0, 50))});
 $node->becomes('SELECT count(*) FROM sticky', 50, 'a stuck value holds up no other');
-is($node->sql('SELECT value, error FROM slow'), '0|canceling statement due to statement timeout', 'it is kept');
+is($node->sql('SELECT value, error FROM slow'), '0|the insert took too long', 'it is kept');
 $node->sql(q{
 	ALTER DATABASE postgres RESET statement_timeout;
 	CREATE TABLE expired (value int);

@@ -10,10 +10,7 @@ my $node = StoreNode->launch('main');
 my $used = 'SELECT stream_state.memory_used()';
 my $workers = q{SELECT count(*) FROM pg_stat_activity WHERE backend_type = 'stream_state worker'};
 
-# The launcher has entered the databases by the time that it starts a worker for the last of them.
 $node->sql('CREATE ROLE keeper; GRANT CREATE ON DATABASE postgres TO keeper');
-$node->await("$used > 0");
-$node->await($workers, 0);
 
 my $start = $node->sql($used);
 

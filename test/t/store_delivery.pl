@@ -34,7 +34,7 @@ sub seed_due
 recreate('k int, value int CONSTRAINT picky CHECK (k <> 2)');
 $node->sql(seed_due(1, 3));
 $node->becomes($ended, '1 3', 'a rejected state holds up no other');
-ok($node->wait_for_log(qr/"ended" rejected 1 expired state.*picky/), 'it is logged');
+ok($node->wait_for_log(qr/"ended" rejected a row from "timers".*picky/), 'it is logged');
 is($node->sql('INSERT INTO timers VALUES (2, 20); SELECT value FROM timers'), 20, 'its key starts afresh');
 $node->sql(q{SELECT stream_state.compact('timers')});
 $node->crash;

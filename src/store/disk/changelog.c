@@ -291,7 +291,7 @@ read_header(const Store *store, TupleDesc layout, HeapTuple tuple, ChangeHeader 
 		report_damage(store, &header->tid, "Its sequence is out of range.");
 	if (header->kind != CHANGE_PUT && header->kind != CHANGE_AHEAD &&
 		header->kind != CHANGE_REMOVE && header->kind != CHANGE_BASE &&
-		header->kind != CHANGE_PARKED)
+		header->kind != CHANGE_REJECTED)
 		report_damage(store, &header->tid, "Its kind is unknown.");
 
 	for (int i = NUM_LEADING_COLUMNS; HeapTupleHasExternal(tuple) && i < layout->natts; i++)
@@ -329,6 +329,30 @@ changelog_list(const Store *store, Relation changelog, Snapshot snapshot, Size *
 	table_endscan(scan);
 	qsort(headers, *count, sizeof(ChangeHeader), compare_headers);
 	return headers;
+}
+
+/* Finds up to "room" rows of rejected states that lie after "tid", and returns how many. */
+int
+changelog_list_rejected(const Store *store, Relation changelog, Snapshot snapshot,
+						ItemPointerData tid, ChangeHeader *headers, int room)
+{
+	TupleTableSlot *slot = table_slot_create(changelog, NULL);
+	ItemPointerData last;
+	TableScanDesc scan;
+	int count = 0;
+
+	ItemPointerInc(&tid);
+	ItemPointerSet(&last, MaxBlockNumber, MaxOffsetNumber);
+	scan = table_beginscan_tidrange(changelog, snapshot, &tid, &last);
+	while (count < room && table_scan_getnextslot_tidrange(scan, ForwardScanDirection, slot))
+	{
+		read_header(store, RelationGetDescr(changelog), ExecFetchSlotHeapTuple(slot, false, NULL),
+					&headers[count]);
+		count += headers[count].kind == CHANGE_REJECTED;
+	}
+	table_endscan(scan);
+	ExecDropSingleTupleTableSlot(slot);
+	return count;
 }
 
 /* Takes a row's first "ncolumns" arrays apart.  Returns their common length. */

@@ -16,11 +16,11 @@
 /* What a changelog row says about its keys. */
 typedef enum ChangeKind
 {
-	CHANGE_PUT = 'p',	 /* they have these states */
-	CHANGE_AHEAD = 'a',	 /* likewise, but their times do not move the store's latest event time */
-	CHANGE_REMOVE = 'r', /* they have none */
-	CHANGE_BASE = 'b',	 /* they have these states, which a compaction wrote */
-	CHANGE_PARKED = 'x'	 /* these states expired, and have yet to reach expired_to */
+	CHANGE_PUT = 'p',	  /* they have these states */
+	CHANGE_AHEAD = 'a',	  /* likewise, but their times do not move the store's latest event time */
+	CHANGE_REMOVE = 'r',  /* they have none */
+	CHANGE_BASE = 'b',	  /* they have these states, which a compaction wrote */
+	CHANGE_REJECTED = 'x' /* these states expired, and have yet to reach expired_to */
 } ChangeKind;
 
 /* A changelog row, without its contents. */
@@ -59,6 +59,8 @@ extern uint64 changelog_end(ChangeBuilder *builder);
 extern Relation changelog_open(const Store *store, LOCKMODE mode);
 extern ChangeHeader *changelog_list(const Store *store, Relation changelog, Snapshot snapshot,
 									Size *count);
+extern int changelog_list_rejected(const Store *store, Relation changelog, Snapshot snapshot,
+								   ItemPointerData tid, ChangeHeader *headers, int room);
 extern int changelog_read(const Store *store, Relation changelog, const ChangeHeader *header,
 						  PackedRow **rows);
 extern bool changelog_replay(const Store *store, Snapshot snapshot, ChangeVisitor visit, void *arg);

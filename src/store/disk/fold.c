@@ -75,7 +75,7 @@ apply_change(void *arg, const ChangeHeader *header, const PackedRow *rows, int n
 {
 	Fold *fold = arg;
 
-	for (int i = 0; header->kind != CHANGE_PARKED && i < nrows; i++)
+	for (int i = 0; header->kind != CHANGE_REJECTED && i < nrows; i++)
 	{
 		if (fold->only == NULL || fold->only->hash == rows[i].key.hash)
 			apply(fold, &rows[i]);

@@ -71,9 +71,9 @@ restore_change(void *arg, const ChangeHeader *header, const PackedRow *rows, int
 	KeyTable *table = load->table;
 	uint64 writer = visibility_full_xid(header->xmin, load->next_xid);
 
-	if (header->kind == CHANGE_PARKED)
+	if (header->kind == CHANGE_REJECTED)
 	{
-		pg_atomic_write_u64(&table->parked, 1);
+		pg_atomic_write_u64(&table->rejected, 1);
 		return true;
 	}
 	note_sequence(table, header->sequence);
@@ -160,7 +160,7 @@ restore_pending(const Load *load, Relation changelog, const Pending *pending)
 							  header->kind == CHANGE_REMOVE);
 	PackedRow *rows = NULL;
 	int nrows = has_keys ? changelog_read(load->store, changelog, header, &rows) : 0;
-	uint64 bytes = header->kind == CHANGE_PARKED ? 0 : header->bytes;
+	uint64 bytes = header->kind == CHANGE_REJECTED ? 0 : header->bytes;
 	Prepared *prepared = prepared_alloc(nrows);
 
 	if (prepared == NULL)
@@ -169,7 +169,7 @@ restore_pending(const Load *load, Relation changelog, const Pending *pending)
 								  .changelog_bytes = pending->deletes ? -bytes : bytes,
 								  .latest_event = latest_event(DT_NOBEGIN, header, rows, nrows),
 								  .removes = has_keys && header->kind == CHANGE_REMOVE,
-								  .parks = header->kind == CHANGE_PARKED};
+								  .rejects = header->kind == CHANGE_REJECTED};
 	prepared_hand_over(load->table, prepared);
 	note_sequence(load->table, header->sequence);
 	return hold_keys(load, prepared, rows);
@@ -213,7 +213,7 @@ free_memory(void)
 static bool
 build_table(Store *store, Registered *registered)
 {
-	Load load = {store, NULL, ReadNextFullTransactionId(), keytable_tick(GetCurrentTimestamp())};
+	Load load = {store, NULL, ReadNextFullTransactionId(), keytable_tick(0)};
 	uint64 keys;
 	uint64 bytes;
 	bool fits;

@@ -44,11 +44,10 @@ arena_size(void)
 	return max_memory_mb * MEGABYTE;
 }
 
-/* The extra kilobytes are for the header and the registry. */
 void
 arena_request(void)
 {
-	RequestAddinShmemSpace(arena_size() + 4096);
+	RequestAddinShmemSpace(arena_size() + PG_CACHE_LINE_SIZE + sizeof(ArenaHeader));
 }
 
 static void

@@ -17,7 +17,6 @@
 #include "common/clock.h"
 #include "store/memory/keytable.h"
 
-#define TICK_USECS (USECS_PER_SEC / 4)
 #define PREFETCH_LINES 3
 #define CACHE_LINE 64
 
@@ -305,8 +304,9 @@ keytable_create(const Packing *packing, bool event_clock)
 	table->event_clock = event_clock;
 	pg_atomic_init_u64(&table->last_sequence, 0);
 	pg_atomic_init_u64(&table->changelog_bytes, 0);
-	pg_atomic_init_u64(&table->parked, 0);
-	pg_atomic_init_u64(&table->unparked, 0);
+	pg_atomic_init_u64(&table->rejected, 0);
+	pg_atomic_init_u64(&table->retried, 0);
+	pg_atomic_init_u32(&table->notified, 0);
 	LWLockInitialize(&table->lock, arena_tranche());
 	table->latest_event = DT_NOBEGIN;
 	dlist_init(&table->prepared);
@@ -362,11 +362,11 @@ keytable_latest_event(KeyTable *table)
 	return latest;
 }
 
-/* Rounds down. */
+/* The tick of a moment that is a span "ago". */
 Tick
-keytable_tick(TimestampTz time)
+keytable_tick(int64 ago)
 {
-	int64 ticks = clock_elapsed(PgStartTime, time) / TICK_USECS;
+	int64 ticks = clock_elapsed(ago, clock_monotonic()) / TICK_USECS;
 
 	return (Tick) Min(Max(ticks, 0), (int64) PG_UINT32_MAX - 1);
 }

@@ -41,8 +41,12 @@ typedef struct KeyTable
 
 	pg_atomic_uint64 last_sequence;
 	pg_atomic_uint64 changelog_bytes;
-	pg_atomic_uint64 parked;   /* commits that have parked an expired state */
-	pg_atomic_uint64 unparked; /* "parked" when the changelog last held no parked state */
+	pg_atomic_uint64 rejected; /* commits that have set a rejected state aside */
+	pg_atomic_uint64 retried;  /* "rejected" when the changelog last held no rejected state */
+
+	/* For notify.c. */
+	Oid relid;
+	pg_atomic_uint32 notified;
 
 	LWLock lock; /* protects the rest */
 	TimestampTz latest_event;
@@ -72,7 +76,7 @@ extern KeyTable *keytable_create(const Packing *packing, bool event_clock);
 extern void keytable_destroy(KeyTable *table);
 extern void keytable_measure(const KeyTable *table, uint64 *keys, uint64 *bytes);
 extern TimestampTz keytable_latest_event(KeyTable *table);
-extern Tick keytable_tick(TimestampTz time);
+extern Tick keytable_tick(int64 ago);
 
 extern bool keytable_share_state(const KeyTable *table, PackedState *state);
 extern void keytable_free_state(const KeyTable *table, const PackedState *state);

@@ -16,8 +16,10 @@
 #define ENTRY_HASH_BITS (32 - PARTITION_BITS)
 #define CHUNK_ENTRIES 32
 
-/* Server time in quarter seconds since the server started. */
+/* A time of clock_monotonic, in quarter seconds. */
 typedef uint32 Tick;
+
+#define TICK_USECS (USECS_PER_SEC / 4)
 
 /*
  * A key and its last committed state.  An entry whose state does not exist is a placeholder for a

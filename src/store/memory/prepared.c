@@ -12,6 +12,7 @@
 #include "storage/procarray.h"
 #include "utils/timestamp.h"
 
+#include "store/memory/notify.h"
 #include "store/memory/prepared.h"
 #include "store/memory/visibility.h"
 
@@ -19,7 +20,7 @@
 Tick
 prepared_release_tick(const KeyTable *table)
 {
-	return table->event_clock ? keytable_tick(GetCurrentTimestamp()) : 0;
+	return table->event_clock ? keytable_tick(0) : 0;
 }
 
 /* Called after a commit, before its keys are released.  Cannot fail. */
@@ -27,8 +28,8 @@ void
 prepared_publish_outcome(KeyTable *table, const Outcome *outcome)
 {
 	pg_atomic_fetch_add_u64(&table->changelog_bytes, (int64) outcome->changelog_bytes);
-	if (outcome->parks)
-		pg_atomic_fetch_add_u64(&table->parked, 1);
+	if (outcome->rejects)
+		pg_atomic_fetch_add_u64(&table->rejected, 1);
 	if (outcome->removes)
 		visibility_note_remover(table, outcome->xid, outcome->removal_ticket);
 	if (table->event_clock)
@@ -109,6 +110,18 @@ find_finished(KeyTable *table)
 	return NULL;
 }
 
+/* Is any prepared transaction yet to be settled? */
+bool
+prepared_any(KeyTable *table)
+{
+	bool any;
+
+	LWLockAcquire(&table->lock, LW_SHARED);
+	any = !dlist_is_empty(&table->prepared);
+	LWLockRelease(&table->lock);
+	return any;
+}
+
 /* Is there anything for prepared_settle to do? */
 bool
 prepared_any_finished(KeyTable *table)
@@ -150,6 +163,8 @@ prepared_settle(KeyTable *table)
 		finish(table, prepared, committed);
 		any = true;
 	}
+	if (any)
+		notify_table(table);
 	return any;
 }
 

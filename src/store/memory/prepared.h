@@ -15,7 +15,7 @@ typedef struct Outcome
 	TimestampTz latest_event;
 	uint64 removal_ticket;
 	bool removes;
-	bool parks;
+	bool rejects;
 } Outcome;
 
 typedef struct PreparedKey
@@ -41,6 +41,7 @@ extern void prepared_publish_outcome(KeyTable *table, const Outcome *outcome);
 extern Prepared *prepared_alloc(uint32 nkeys);
 extern void prepared_free(Prepared *prepared);
 extern void prepared_hand_over(KeyTable *table, Prepared *prepared);
+extern bool prepared_any(KeyTable *table);
 extern bool prepared_any_finished(KeyTable *table);
 extern bool prepared_settle(KeyTable *table);
 extern void prepared_discard(KeyTable *table);

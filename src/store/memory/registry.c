@@ -1,23 +1,37 @@
 /*
  * registry.c
- *		The shared list of stores and databases.
+ *		The shared list of the stores that are in use.
  *
- * An entry appears when a store is first used or the worker finds it, and goes when the worker sees
- * that the store is gone.  Backends remember their stores' entries, so a list is fast enough.
+ * An entry appears when a store is first used, and goes with its database, or when one of the
+ * store's jobs finds that it is gone.  Entries are in the arena, on chains by their hash.
  */
 #include "postgres.h"
 
-#include <signal.h>
-
-#include "storage/proc.h"
-#include "storage/procarray.h"
+#include "catalog/pg_database.h"
+#include "common/hashfn.h"
+#include "miscadmin.h"
 #include "storage/shmem.h"
 
-#include "common/clock.h"
+#include "store/memory/notify.h"
 #include "store/memory/prepared.h"
 #include "store/memory/registry.h"
 
-Registry *registry;
+#define CHAINS 1024
+
+typedef struct Registry
+{
+	LWLock lock;
+	dlist_head chains[CHAINS];
+} Registry;
+
+static Registry *registry;
+static Oid dropped_database; /* by this transaction */
+
+void
+registry_request(void)
+{
+	RequestAddinShmemSpace(sizeof(Registry));
+}
 
 void
 registry_startup(void)
@@ -27,17 +41,27 @@ registry_startup(void)
 	registry = ShmemInitStruct("stream_state registry", sizeof(Registry), &found);
 	if (found)
 		return;
-	memset(registry, 0, sizeof(Registry));
 	LWLockInitialize(&registry->lock, arena_tranche());
-	dlist_init(&registry->entries);
+	for (int i = 0; i < CHAINS; i++)
+		dlist_init(&registry->chains[i]);
 }
 
+static dlist_head *
+chain_of(Oid dbid, Oid relid)
+{
+	Assert(LWLockHeldByMe(&registry->lock));
+	return &registry->chains[hash_combine(murmurhash32(dbid), murmurhash32(relid)) % CHAINS];
+}
+
+/* Takes the registry's lock, and returns the entry or NULL. */
 static Registered *
-find_locked(Oid dbid, Oid relid)
+lock_and_find(Oid dbid, Oid relid, LWLockMode mode)
 {
 	dlist_iter iter;
 
-	dlist_foreach(iter, &registry->entries)
+	arena_attach();
+	LWLockAcquire(&registry->lock, mode);
+	dlist_foreach(iter, chain_of(dbid, relid))
 	{
 		Registered *entry = dlist_container(Registered, node, iter.cur);
 
@@ -47,39 +71,111 @@ find_locked(Oid dbid, Oid relid)
 	return NULL;
 }
 
+/* For a process that cannot lock the store.  Call registry_unlock next, even if this is NULL. */
+Registered *
+registry_lock_entry(Oid dbid, Oid relid)
+{
+	return lock_and_find(dbid, relid, LW_SHARED);
+}
+
+void
+registry_unlock(void)
+{
+	LWLockRelease(&registry->lock);
+}
+
 Registered *
 registry_find(Oid dbid, Oid relid)
 {
-	Registered *entry;
+	Registered *entry = registry_lock_entry(dbid, relid);
 
-	arena_attach();
-	LWLockAcquire(&registry->lock, LW_SHARED);
-	entry = find_locked(dbid, relid);
-	LWLockRelease(&registry->lock);
+	registry_unlock();
 	return entry;
 }
 
-/* Finds an entry, or makes one that is due for a visit.  Returns NULL if the arena is full. */
+/* Finds or makes an entry.  Returns NULL if the arena is full. */
 Registered *
 registry_enter(Oid dbid, Oid relid)
 {
-	Registered *entry;
+	Registered *entry = lock_and_find(dbid, relid, LW_EXCLUSIVE);
 
-	arena_attach();
-	LWLockAcquire(&registry->lock, LW_EXCLUSIVE);
-	entry = find_locked(dbid, relid);
 	if (entry == NULL && (entry = arena_alloc(sizeof(Registered))) != NULL)
 	{
-		*entry = (Registered){.dbid = dbid,
-							  .relid = relid,
-							  .ttl = SPAN_FOREVER,
-							  .requested_at = {[JOB_SWEEP] = DT_NOBEGIN, [JOB_UPKEEP] = DT_NOEND}};
+		*entry = (Registered){.dbid = dbid, .relid = relid};
 		for (int i = 0; i < NUM_COUNTERS; i++)
 			pg_atomic_init_u64(&entry->counters[i], 0);
-		dlist_push_tail(&registry->entries, &entry->node);
+		dlist_push_tail(chain_of(dbid, relid), &entry->node);
+		notify_store(relid);
 	}
-	LWLockRelease(&registry->lock);
+	registry_unlock();
 	return entry;
+}
+
+/* The relations of this database's entries. */
+List *
+registry_list_stores(void)
+{
+	List *stores = NIL;
+	dlist_iter iter;
+
+	LWLockAcquire(&registry->lock, LW_SHARED);
+	for (int i = 0; i < CHAINS; i++)
+	{
+		dlist_foreach(iter, &registry->chains[i])
+		{
+			const Registered *entry = dlist_container(Registered, node, iter.cur);
+
+			if (entry->dbid == MyDatabaseId)
+				stores = lappend_oid(stores, entry->relid);
+		}
+	}
+	registry_unlock();
+	return stores;
+}
+
+/* Copies a locked store's settings for the launcher, and has it look again if they are news. */
+void
+registry_describe(Oid relid, int64 ttl, bool delivers)
+{
+	Registered *entry = lock_and_find(MyDatabaseId, relid, LW_EXCLUSIVE);
+
+	if (entry != NULL && !entry->described)
+	{
+		entry->described = true;
+		entry->ttl = ttl;
+		entry->delivers = delivers;
+		notify_store(relid);
+	}
+	registry_unlock();
+}
+
+void
+registry_forget_description(Oid relid)
+{
+	Registered *entry = lock_and_find(MyDatabaseId, relid, LW_EXCLUSIVE);
+
+	if (entry != NULL)
+		entry->described = false;
+	registry_unlock();
+}
+
+/* Sets a store's table, which may be NULL, and returns the old one.  Cannot fail. */
+KeyTable *
+registry_swap_table(Registered *entry, KeyTable *table)
+{
+	KeyTable *old;
+
+	if (table != NULL)
+		table->relid = entry->relid;
+	LWLockAcquire(&registry->lock, LW_EXCLUSIVE);
+	old = entry->table;
+	pg_write_barrier(); /* holders of the relation's lock read the pointer without ours */
+	entry->table = table;
+	entry->too_little = 0;
+	entry->described = false;
+	registry_unlock();
+	notify_store(entry->relid);
+	return old;
 }
 
 /* Frees a table that has left the registry, or NULL.  Cannot fail. */
@@ -99,85 +195,58 @@ free_entry(Registered *entry)
 	arena_free(entry, sizeof(Registered));
 }
 
-/* Frees all that belongs to a store that no longer exists, unless another worker has it in hand. */
+/* Frees all that belongs to a store that no longer exists. */
 void
-registry_forget(Registered *entry, const WorkerSlot *caller)
+registry_forget(Oid dbid, Oid relid)
 {
-	bool in_use = false;
+	Registered *entry = lock_and_find(dbid, relid, LW_EXCLUSIVE);
 
-	LWLockAcquire(&registry->lock, LW_EXCLUSIVE);
-	for (int i = 0; i < MAX_WORKERS; i++)
-		in_use |= &registry->workers[i] != caller && registry->workers[i].in_hand == entry;
-	if (!in_use)
+	if (entry != NULL)
 		dlist_delete(&entry->node);
-	LWLockRelease(&registry->lock);
-
-	if (!in_use)
+	registry_unlock();
+	if (entry != NULL)
 		free_entry(entry);
 }
 
-/* Likewise for a database, which therefore has no workers.  Cannot fail. */
-void
-registry_forget_database(Oid dbid)
+/* Likewise for all the stores of a database.  Cannot fail. */
+static void
+forget_database(Oid dbid)
 {
 	dlist_head gone;
 	dlist_mutable_iter iter;
 
 	dlist_init(&gone);
 	LWLockAcquire(&registry->lock, LW_EXCLUSIVE);
-	dlist_foreach_modify(iter, &registry->entries)
+	for (int i = 0; i < CHAINS; i++)
 	{
-		if (dlist_container(Registered, node, iter.cur)->dbid == dbid)
+		dlist_foreach_modify(iter, &registry->chains[i])
 		{
+			if (dlist_container(Registered, node, iter.cur)->dbid != dbid)
+				continue;
 			dlist_delete(iter.cur);
 			dlist_push_tail(&gone, iter.cur);
 		}
 	}
-	LWLockRelease(&registry->lock);
+	registry_unlock();
 
 	dlist_foreach_modify(iter, &gone)
 		free_entry(dlist_container(Registered, node, iter.cur));
 }
 
-/* Sets a store's table, which may be NULL, and returns the old one. */
-KeyTable *
-registry_swap_table(Registered *entry, KeyTable *table)
+void
+registry_note_access(ObjectAccessType access, Oid classid, Oid objectid)
 {
-	KeyTable *old;
-
-	LWLockAcquire(&registry->lock, LW_EXCLUSIVE);
-	old = entry->table;
-	pg_write_barrier(); /* holders of the relation's lock read the pointer without ours */
-	entry->table = table;
-	entry->too_little = 0;
-	entry->requested_at[JOB_SWEEP] = DT_NOBEGIN;
-	entry->not_before[JOB_SWEEP] = 0; /* what made the last one fail may have gone */
-	entry->parked_not_before = 0;
-	LWLockRelease(&registry->lock);
-	return old;
-}
-
-/* Tells the workers that are connected to a database to exit.  Returns whether there are any. */
-bool
-registry_evict_workers(Oid dbid)
-{
-	bool any = false;
-
-	for (int i = 0; i < MAX_WORKERS; i++)
-	{
-		pid_t pid = registry->workers[i].pid;
-		const PGPROC *proc = BackendPidGetProc(pid);
-
-		if (proc != NULL && proc->databaseId == dbid)
-			any |= kill(pid, SIGTERM) == 0;
-	}
-	return any;
+	if (classid != DatabaseRelationId || access != OAT_DROP)
+		return;
+	arena_attach();
+	dropped_database = objectid;
 }
 
 void
-registry_request_job(Registered *entry, Job job, TimestampTz when)
+registry_end_transaction(XactEvent event)
 {
-	LWLockAcquire(&registry->lock, LW_EXCLUSIVE);
-	entry->requested_at[job] = Min(entry->requested_at[job], when);
-	LWLockRelease(&registry->lock);
+	if (event == XACT_EVENT_COMMIT && OidIsValid(dropped_database))
+		forget_database(dropped_database);
+	if (event == XACT_EVENT_COMMIT || event == XACT_EVENT_ABORT)
+		dropped_database = InvalidOid;
 }

@@ -1,13 +1,14 @@
 /*
  * registry.h
- *		The shared list of stores and databases.
+ *		The shared list of the stores that are in use.
  */
 #ifndef STREAM_STATE_REGISTRY_H
 #define STREAM_STATE_REGISTRY_H
 
-#include "store/memory/keytable.h"
+#include "access/xact.h"
+#include "catalog/objectaccess.h"
 
-#define MAX_WORKERS 4
+#include "store/memory/keytable.h"
 
 typedef enum Counter
 {
@@ -21,73 +22,40 @@ typedef enum Counter
 	NUM_COUNTERS
 } Counter;
 
-/* Separate workers do these, so that a long compaction delays no expiry. */
-typedef enum Job
-{
-	JOB_SWEEP,	/* also visits, and the prompt chore */
-	JOB_UPKEEP, /* compaction, retrying parked states, and the slow chore */
-	NUM_JOBS
-} Job;
-
 /*
- * A store or, where relid is InvalidOid, a database.  A lock on the store's relation keeps the
- * entry and its table alive; so does the registry's lock, which also protects the plain fields.
+ * A store.  A lock on its relation keeps the entry and its table alive, and so does the registry's
+ * lock.
  */
 typedef struct Registered
 {
 	dlist_node node;
 	Oid dbid;
 	Oid relid;
-	KeyTable *table;					/* NULL until loaded */
-	uint64 too_little;					/* free memory that a load has found not to be enough */
-	bool restored;						/* by a restore that may not have finished */
-	int64 ttl;							/* as of the last visit */
-	bool delivers;						/* had it an expired_to then? */
-	bool discovered;					/* has a worker seen the extension in the database? */
-	TimestampTz requested_at[NUM_JOBS]; /* when to read a store's definition, or run a chore */
-	bool unfinished[NUM_JOBS];			/* begun, and to be done again if its worker fails */
-	int sweep_from;						/* the partition at which the last sweep was cut short */
-	bool assigned[NUM_JOBS];			/* to a worker that has yet to take it up */
-	int attempts[NUM_JOBS];				/* since the job last succeeded */
-	TimestampTz not_before[NUM_JOBS];
+	uint64 too_little; /* free memory that a load has found not to be enough */
+	bool restored;	   /* by a restore that may not have finished */
 
-	/* Only the upkeep worker changes these. */
-	uint64 parked_tried; /* the table's count at the last retry of parked states */
-	int parked_attempts; /* since one was last delivered */
-	TimestampTz parked_not_before;
-	int shrink_attempts; /* since the last compaction, plus one; 0 if none is wanted */
-	TimestampTz shrink_not_before;
+	/* These change only under the registry's lock. */
+	KeyTable *table; /* NULL until loaded */
+	bool described;	 /* are the next two up to date?  The launcher cannot read the catalogs. */
+	int64 ttl;
+	bool delivers; /* has it an expired_to? */
 
 	pg_atomic_uint64 counters[NUM_COUNTERS];
 } Registered;
 
-typedef struct WorkerSlot
-{
-	Oid dbid;
-	Job job;
-	pid_t pid;			 /* 0 unless the worker is running */
-	Registered *in_hand; /* is not forgotten meanwhile, nor given to another for this job */
-	TimestampTz taken_at;
-} WorkerSlot;
-
-typedef struct Registry
-{
-	LWLock lock;
-	dlist_head entries;
-	bool databases_changed;
-	WorkerSlot workers[MAX_WORKERS];
-} Registry;
-
-extern Registry *registry;
-
+extern void registry_request(void);
 extern void registry_startup(void);
+extern Registered *registry_lock_entry(Oid dbid, Oid relid);
+extern void registry_unlock(void);
 extern Registered *registry_find(Oid dbid, Oid relid);
 extern Registered *registry_enter(Oid dbid, Oid relid);
-extern void registry_forget(Registered *entry, const WorkerSlot *caller);
-extern void registry_forget_database(Oid dbid);
+extern List *registry_list_stores(void);
+extern void registry_describe(Oid relid, int64 ttl, bool delivers);
+extern void registry_forget_description(Oid relid);
 extern KeyTable *registry_swap_table(Registered *entry, KeyTable *table);
 extern void registry_free_table(KeyTable *table);
-extern bool registry_evict_workers(Oid dbid);
-extern void registry_request_job(Registered *entry, Job job, TimestampTz when);
+extern void registry_forget(Oid dbid, Oid relid);
+extern void registry_note_access(ObjectAccessType access, Oid classid, Oid objectid);
+extern void registry_end_transaction(XactEvent event);
 
 #endif /* STREAM_STATE_REGISTRY_H */

@@ -29,6 +29,7 @@
 #include "objects/ddl.h"
 #include "objects/dump.h"
 #include "store/disk/changelog.h"
+#include "store/jobs.h"
 #include "store/options.h"
 #include "store/sql/guard.h"
 #include "store/sql/restore.h"
@@ -252,7 +253,6 @@ check_new_link(const Store *store)
 static void
 check_store(Oid relid, const Before *family)
 {
-	Registered *registered = registry_find(MyDatabaseId, relid);
 	const Store *store = definition_read(relid);
 
 	if (family == NULL)
@@ -266,9 +266,7 @@ check_store(Oid relid, const Before *family)
 		check_trigger(family, store);
 	}
 
-	/* The worker keeps a copy of the ttl. */
-	if (registered != NULL)
-		registry_request_job(registered, JOB_SWEEP, DT_NOBEGIN);
+	jobs_note_definition(relid);
 }
 
 static bool type_contains(Oid type, Oid relid);

@@ -169,8 +169,8 @@ restore_end_transaction(XactEvent event)
 }
 
 /* The caller is the worker, as a superuser. */
-bool
-store_restore_in_progress(int quiet_seconds)
+static bool
+restore_in_progress(int quiet_seconds)
 {
 	bool found;
 
@@ -188,14 +188,22 @@ store_restore_in_progress(int quiet_seconds)
 }
 
 /*
- * Has a restore written this locked store, and not yet finished?  One that has still to create the
- * changelog's trigger has not, however long it pauses.
+ * Must the jobs of a relation wait for a restore?  A session that has run one may stay open, so it
+ * counts as finished once it has been idle for "quiet_seconds".
+ *
+ * A store, which the caller has locked, waits only if a restore has written it.  One that has still
+ * to create the changelog's trigger has not finished, however long it pauses.
  */
 bool
-restore_is_under_way(const Store *store, Registered *registered)
+restore_holds_back(Oid relid, int quiet_seconds)
 {
-	if (registered->restored)
-		registered->restored = store_restore_in_progress(
-			has_trigger(store->priv->changelog) ? STORE_RESTORE_QUIET_SECONDS : PG_INT32_MAX);
-	return registered->restored;
+	Registered *registered;
+
+	if (!definition_is_store(relid))
+		return restore_in_progress(quiet_seconds);
+	registered = registry_find(MyDatabaseId, relid);
+	if (registered != NULL && registered->restored)
+		registered->restored = restore_in_progress(
+			has_trigger(definition_changelog(relid)) ? quiet_seconds : PG_INT32_MAX);
+	return registered != NULL && registered->restored;
 }

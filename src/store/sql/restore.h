@@ -8,10 +8,11 @@
 #include "access/xact.h"
 #include "nodes/parsenodes.h"
 
-#include "store/definition.h"
+/* Deliveries go on once a session that has run a restore has been idle for this long. */
+#define RESTORE_QUIET_SECONDS 3
 
 extern void restore_end_transaction(XactEvent event);
 extern void restore_before_truncate(const TruncateStmt *statement);
-extern bool restore_is_under_way(const Store *store, Registered *registered);
+extern bool restore_holds_back(Oid relid, int quiet_seconds);
 
 #endif /* STREAM_STATE_RESTORE_H */

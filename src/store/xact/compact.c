@@ -94,7 +94,7 @@ delete_rows(const Store *store, Relation changelog, Snapshot snapshot, int64 *lo
 	for (Size i = 0; i < count; i++)
 	{
 		CHECK_FOR_INTERRUPTS();
-		if (headers[i].kind == CHANGE_PARKED)
+		if (headers[i].kind == CHANGE_REJECTED)
 			continue;
 		if (bytes == 0)
 			*lowest = headers[i].sequence;

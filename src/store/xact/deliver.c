@@ -3,8 +3,8 @@
  *		Inserting expired states into a store's expired_to table.
  *
  * The insert is in the transaction that ends the state, so it happens exactly once.  A state that
- * the table rejects is parked in the changelog instead, where it is safe and in nobody's way until
- * a retry moves it on.  So is one whose insert times out on a lock.
+ * the table rejects is set aside in the changelog instead, where it is safe and in nobody's way
+ * until a retry moves it on.  So is one whose insert times out on a lock.
  */
 #include "postgres.h"
 
@@ -12,102 +12,66 @@
 #include "access/table.h"
 #include "access/xact.h"
 #include "catalog/pg_type.h"
-#include "executor/spi.h"
-#include "miscadmin.h"
-#include "utils/builtins.h"
 #include "utils/lsyscache.h"
 #include "utils/memutils.h"
 #include "utils/snapmgr.h"
 #include "utils/timestamp.h"
 
-#include "common/catalog.h"
 #include "common/clock.h"
 #include "common/hold.h"
-#include "common/run_as.h"
 #include "store/disk/changelog.h"
 #include "store/xact/deliver.h"
 #include "store/xact/xact.h"
+#include "worker/batch.h"
+#include "worker/delivery.h"
 
-/* After so many lock timeouts, the other states are left for later.  A retry holds no keys. */
-#define MAX_TIMEOUTS_EXPIRED 2
-#define MAX_TIMEOUTS_PARKED 8
+StaticAssertDecl(STORE_MAX_COLUMNS < DELIVERY_MAX_PARAMETERS, "a store has too many columns");
 
-/* What has gone wrong in a run of inserts. */
-typedef struct Rejections
-{
-	ErrorData *first;
-	int timeouts_left;
-} Rejections;
-
-typedef struct Delivery
+typedef struct Expired
 {
 	Store *store;
 	const PackedRow *rows;
-	int nrows;
-} Delivery;
+} Expired;
 
-/* The store's columns and then expired_at are the parameters; the table takes those it has. */
-static char *
-insert_sql(const Store *store, Oid *types)
+/* Changelog rows of rejected states, with their states. */
+typedef struct Rejected
 {
-	TupleDesc desc = store->priv->desc;
-	bool has_expired_at = false;
-	StringInfoData names;
-	StringInfoData values;
+	int count;
+	ChangeHeader *headers;
+	int *first; /* each one's first state, and then the number of states */
+	PackedRow *rows;
+} Rejected;
 
-	initStringInfo(&names);
-	initStringInfo(&values);
-	for (int i = 0; i <= desc->natts; i++)
+/*
+ * The store's columns and then expired_at are the parameters.  The plan lasts as long as the
+ * store's definition, which any change to the table replaces.
+ */
+static SPIPlanPtr
+insert_plan(void *source)
+{
+	Store *store = ((Expired *) source)->store;
+	StorePrivate *priv = store->priv;
+	int natts = priv->desc->natts;
+	Oid types[STORE_MAX_COLUMNS + 1];
+	List *columns = NIL;
+
+	if (priv->delivery != NULL)
+		return priv->delivery;
+	for (int i = 0; i <= natts; i++)
 	{
-		const char *name =
-			i < desc->natts ? NameStr(TupleDescAttr(desc, i)->attname) : "expired_at";
-		const char *separator = names.len == 0 ? "" : ", ";
-		AttrNumber target = get_attnum(store->expired_to, name);
+		Form_pg_attribute column = i < natts ? TupleDescAttr(priv->desc, i) : NULL;
 
-		types[i] = i < desc->natts ? TupleDescAttr(desc, i)->atttypid : TIMESTAMPTZOID;
-		if (target <= 0 || get_attgenerated(store->expired_to, target) != '\0' ||
-			(i == desc->natts && has_expired_at))
-			continue;
-		has_expired_at |= strcmp(name, "expired_at") == 0;
-		appendStringInfo(&names, "%s%s", separator, quote_identifier(name));
-		appendStringInfo(&values, "%s$%d", separator, i + 1);
+		types[i] = column != NULL ? column->atttypid : TIMESTAMPTZOID;
+		columns = delivery_offer(columns, column != NULL ? NameStr(column->attname) : "expired_at",
+								 psprintf("$%d", i + 1), true);
 	}
-	if (names.len == 0)
+	priv->delivery = delivery_prepare(store->expired_to, columns, natts + 1, types, priv->context);
+	if (priv->delivery == NULL)
 		ereport(ERROR, (errcode(ERRCODE_UNDEFINED_COLUMN),
 						errmsg("\"%s\" has none of the columns of store \"%s\"",
 							   get_rel_name(store->expired_to), store->name),
 						errhint("Columns are matched by name: the key's, value, updated_at and "
 								"expired_at.")));
-	return psprintf("INSERT INTO %s (%s) OVERRIDING SYSTEM VALUE VALUES (%s)",
-					catalog_relation_sql(store->expired_to), names.data, values.data);
-}
-
-static void
-free_plan(void *plan)
-{
-	SPI_freeplan(plan);
-}
-
-/* The plan lasts as long as the store's definition, which any change to the table replaces. */
-static SPIPlanPtr
-insert_plan(Store *store)
-{
-	StorePrivate *priv = store->priv;
-
-	if (priv->delivery == NULL)
-	{
-		MemoryContextCallback *callback =
-			MemoryContextAlloc(priv->context, sizeof(MemoryContextCallback));
-		Oid types[STORE_MAX_COLUMNS + 1];
-		char *sql = insert_sql(store, types);
-		SPIPlanPtr plan =
-			SPI_prepare_cursor(sql, priv->desc->natts + 1, types, CURSOR_OPT_GENERIC_PLAN);
-
-		SPI_keepplan(plan);
-		*callback = (MemoryContextCallback){.func = free_plan, .arg = plan};
-		MemoryContextRegisterResetCallback(priv->context, callback);
-		priv->delivery = plan;
-	}
 	return priv->delivery;
 }
 
@@ -123,140 +87,173 @@ expired_at(const Store *store, TimestampTz updated_at)
 }
 
 static void
-insert_rows(void *arg)
+read_row(void *source, int number, Datum *values, char *nulls)
 {
-	const Delivery *delivery = arg;
-	Store *store = delivery->store;
-	int ncolumns = store->priv->desc->natts;
-	SPIPlanPtr plan;
-	RunAs saved;
+	const Store *store = ((Expired *) source)->store;
+	const PackedRow *row = &((Expired *) source)->rows[number];
+	int natts = store->priv->desc->natts;
+	bool isnull[STORE_MAX_COLUMNS];
 
-	run_as_begin_delivery(&saved, store->owner, store->expired_to);
-	SPI_connect();
-	plan = insert_plan(store);
-	for (int n = 0; n < delivery->nrows; n++)
-	{
-		Datum values[STORE_MAX_COLUMNS + 1];
-		bool isnull[STORE_MAX_COLUMNS];
-		char nulls[STORE_MAX_COLUMNS + 1];
+	packed_read_row(&store->priv->packing, row, values, isnull);
+	for (int i = 0; i < natts; i++)
+		nulls[i] = isnull[i] ? 'n' : ' ';
+	values[natts] = TimestampTzGetDatum(expired_at(store, row->state.updated_at));
+	nulls[natts] = ' ';
+}
 
-		packed_read_row(&store->priv->packing, &delivery->rows[n], values, isnull);
-		for (int i = 0; i < ncolumns; i++)
-			nulls[i] = isnull[i] ? 'n' : ' ';
-		values[ncolumns] =
-			TimestampTzGetDatum(expired_at(store, delivery->rows[n].state.updated_at));
-		nulls[ncolumns] = ' ';
-		SPI_execute_plan(plan, values, nulls, false, 0);
-	}
-	SPI_finish();
-	run_as_end(&saved);
+static Delivery
+make_delivery(Expired *expired, int nrows)
+{
+	const Store *store = expired->store;
+
+	return (Delivery){store->relid, store->expired_to, nrows, expired, insert_plan, read_row};
 }
 
 /* Refuses an expired_to whose columns could never take the store's. */
 void
 deliver_check(Store *store)
 {
-	insert_rows(&(Delivery){store, NULL, 0});
+	Expired expired = {store, NULL};
+	Delivery delivery = make_delivery(&expired, 0);
+
+	delivery_insert(&delivery);
 }
 
-/* Inserts all the rows or none. */
-static bool
-try_insert(Store *store, const PackedRow *rows, int nrows, Rejections *rejections)
+/* Leaves a state that this transaction has ended to be delivered by a retry. */
+void
+deliver_set_aside(Store *store, const PackedRow *row)
 {
-	ErrorData *error;
-
-	if (rejections->timeouts_left == 0)
-		return false;
-	if ((error = run_in_subtransaction(insert_rows, &(Delivery){store, rows, nrows})) == NULL)
-		return true;
-	if (error->sqlerrcode == ERRCODE_LOCK_NOT_AVAILABLE)
-		rejections->timeouts_left--;
-	if (rejections->first == NULL)
-		rejections->first = error;
-	else
-		FreeErrorData(error);
-	return false;
-}
-
-static void
-log_rejections(const Store *store, uint64 count, const ErrorData *error)
-{
-	if (count > 0)
-		ereport(LOG_SERVER_ONLY,
-				(errcode(error->sqlerrcode),
-				 errmsg_plural("\"%s\" rejected %llu expired state of store \"%s\": %s",
-							   "\"%s\" rejected %llu expired states of store \"%s\": %s", count,
-							   get_rel_name(store->expired_to), (unsigned long long) count,
-							   store->name, error->message),
-				 error->detail != NULL ? errdetail_internal("%s", error->detail) : 0,
-				 errhint("Rejected states are kept, and will be retried.")));
-}
-
-static void
-park(Store *store, const PackedRow *row)
-{
-	ChangeBuilder *builder = changelog_begin(store, CHANGE_PARKED, 0);
+	ChangeBuilder *builder = changelog_begin(store, CHANGE_REJECTED, 0);
+	Writer *writer = xact_writer(store);
 
 	changelog_add(builder, row);
 	changelog_end(builder);
-	xact_writer(store)->outcome.parks = true;
+	writer_reserve(writer, 0);
+	writer->outcome.rejects = true;
 }
 
 /*
- * Delivers or parks states that this transaction has just ended.  The rows are in local memory.
- * Returns how many were delivered.
+ * Delivers or sets aside states that this transaction has just ended.  The rows are in local
+ * memory.  Returns how many were delivered.
  */
 int
 deliver_expired(Store *store, const PackedRow *rows, int nrows)
 {
-	Rejections rejections = {NULL, MAX_TIMEOUTS_EXPIRED};
-	int rejected = 0;
+	Expired expired = {store, rows};
+	Delivery delivery = make_delivery(&expired, nrows);
 
-	if (try_insert(store, rows, nrows, &rejections))
-		return nrows;
+	delivery_try(&delivery);
 	for (int i = 0; i < nrows; i++)
 	{
-		if (nrows > 1 && try_insert(store, &rows[i], 1, &rejections))
-			continue;
-		park(store, &rows[i]);
-		rejected++;
+		if (delivery.errors[i] != NULL)
+			deliver_set_aside(store, &rows[i]);
 	}
-	log_rejections(store, rejected, rejections.first);
-	return nrows - rejected;
+	pfree(delivery.errors);
+	return delivery.ndelivered;
 }
 
-/* Retries the parked states.  Returns how many were delivered, of the "found". */
-uint64
-deliver_parked(Store *store, uint64 *found)
+/* Reads up to "room" changelog rows that lie after "tid", and keeps others from retrying any. */
+static Rejected
+read_rejected(Store *store, ItemPointerData tid, int room)
 {
 	Relation changelog = changelog_open(store, RowExclusiveLock);
-	Rejections rejections = {NULL, MAX_TIMEOUTS_PARKED};
-	uint64 delivered = 0;
-	ChangeHeader *headers;
+	Rejected found = {0, palloc(room * sizeof(ChangeHeader)), palloc0((room + 1) * sizeof(int))};
+	PackedRow **rows = palloc(room * sizeof(PackedRow *));
 	Snapshot snapshot;
-	Size count;
 
-	hold_object(store->relid, STORE_LOCK_UNPARK);
+	hold_object(store->relid, STORE_LOCK_RETRY);
 	CommandCounterIncrement();
 	snapshot = RegisterSnapshot(GetLatestSnapshot());
-	headers = changelog_list(store, changelog, snapshot, &count);
-	*found = 0;
-	for (Size i = 0; i < count; i++)
-	{
-		PackedRow *rows;
-		int nrows;
-
-		if (headers[i].kind != CHANGE_PARKED)
-			continue;
-		nrows = changelog_read(store, changelog, &headers[i], &rows);
-		*found += nrows;
-		if (!try_insert(store, rows, nrows, &rejections))
-			continue;
-		simple_heap_delete(changelog, &headers[i].tid);
-		delivered += nrows;
-	}
-	log_rejections(store, *found - delivered, rejections.first);
+	found.count = changelog_list_rejected(store, changelog, snapshot, tid, found.headers, room);
+	for (int i = 0; i < found.count; i++)
+		found.first[i + 1] =
+			found.first[i] + changelog_read(store, changelog, &found.headers[i], &rows[i]);
+	found.rows = palloc(found.first[found.count] * sizeof(PackedRow));
+	for (int i = 0; i < found.count; i++)
+		memcpy(&found.rows[found.first[i]], rows[i],
+			   (found.first[i + 1] - found.first[i]) * sizeof(PackedRow));
 	UnregisterSnapshot(snapshot);
 	table_close(changelog, NoLock);
+	return found;
+}
+
+/* Deletes a changelog row unless all its states were rejected again.  It rarely has several. */
+static void
+settle_row(Store *store, const Rejected *found, int number, const char **errors)
+{
+	Relation changelog;
+	int rejected = 0;
+
+	for (int i = found->first[number]; i < found->first[number + 1]; i++)
+		rejected += errors[i] != NULL;
+	if (rejected > 0 && rejected == found->first[number + 1] - found->first[number])
+		return;
+	for (int i = found->first[number]; i < found->first[number + 1]; i++)
+	{
+		if (errors[i] != NULL)
+			deliver_set_aside(store, &found->rows[i]);
+	}
+	changelog = changelog_open(store, RowExclusiveLock);
+	simple_heap_delete(changelog, &found->headers[number].tid);
+	table_close(changelog, NoLock);
+}
+
+/* Tries the states again, and moves "after" past those that had their try. */
+static Delivery
+retry(Store *store, const Rejected *found, ItemPointer after)
+{
+	Expired expired = {store, found->rows};
+	Delivery delivery = make_delivery(&expired, found->first[found->count]);
+
+	delivery_try(&delivery);
+	for (int i = 0; i < found->count && (found->first[i] < delivery.ntried || i == 0); i++)
+	{
+		settle_row(store, found, i, delivery.errors);
+		*after = found->headers[i].tid;
+	}
+	return delivery;
+}
+
+/* Retries rejected states in the caller's transaction.  Returns how many were delivered. */
+uint64
+deliver_retry_all(Store *store)
+{
+	ItemPointerData after = {0};
+	uint64 delivered = 0;
+	Delivery delivery = {0};
+
+	/* Rather than wait for a lock for each of them, leave the rest to the worker. */
+	while (delivery.ntried == delivery.nrows)
+	{
+		Rejected found = read_rejected(store, after, BATCH_MAX_ROWS);
+
+		delivery = retry(store, &found, &after);
+		delivered += delivery.ndelivered;
+		if (found.count < BATCH_MAX_ROWS)
+			break;
+	}
 	return delivered;
+}
+
+/* Retries a job's next batch, which follows "after".  Returns false if there is none. */
+bool
+deliver_retry_batch(Store *store, Job *job, ItemPointer after)
+{
+	Rejected found = read_rejected(store, *after, batch_size(job));
+	Delivery delivery;
+
+	if (found.count == 0)
+		return false;
+	if (found.count == 1) /* so that the pass goes on after a timeout */
+		*after = found.headers[0].tid;
+	batch_begin(job);
+	delivery = retry(store, &found, after);
+	batch_end(job, delivery.ntried, delivery.ndelivered < delivery.nrows);
+	return true;
+}
+
+bool
+deliver_any_rejected(Store *store)
+{
+	return read_rejected(store, (ItemPointerData){0}, 1).count > 0;
 }

@@ -28,7 +28,7 @@ sweep_rule(KeyTable *table, int64 ttl)
 
 	if (table->event_clock)
 	{
-		rule.touched_before = keytable_tick(rule.now - ttl);
+		rule.touched_before = keytable_tick(ttl);
 		LWLockAcquire(&table->lock, LW_SHARED);
 		rule.now = table->latest_event;
 		LWLockRelease(&table->lock);
@@ -36,27 +36,46 @@ sweep_rule(KeyTable *table, int64 ttl)
 	return rule;
 }
 
-/* Is a sweep worth starting? */
-bool
-sweep_is_due(KeyTable *table, int64 ttl)
+/* How long until a sweep could find a state that a hint covers, if nothing is written meanwhile. */
+static int64
+hint_wait(const KeyTable *table, const SweepRule *rule, SweepHint hint)
 {
-	SweepRule rule;
-
-	if (ttl == SPAN_FOREVER)
-		return false;
-	rule = sweep_rule(table, ttl);
-	for (int number = 0; number < TABLE_PARTITIONS; number++)
-	{
-		if (keytable_may_have_due(table, number, &rule))
-			return true;
-	}
-	return false;
+	if (!clock_expired(hint.updated_at, rule->ttl, rule->now))
+		return table->event_clock || hint.updated_at == DT_NOEND ?
+				   SPAN_FOREVER :
+				   Min(clock_elapsed(clock_elapsed(hint.updated_at, rule->now), rule->ttl),
+					   SPAN_FOREVER - 1) +
+					   1;
+	if (hint.touched < rule->touched_before)
+		return 0;
+	return ((int64) hint.touched - rule->touched_before + 1) * TICK_USECS;
 }
 
-/* Ends the states of "count" held keys from "first" on.  Returns how many, less any parked. */
-static uint64
-expire_held(Store *store, Writer *writer, uint32 first, uint32 count)
+/* Likewise for a whole store. */
+int64
+sweep_wait(KeyTable *table, int64 ttl)
 {
+	SweepRule rule = sweep_rule(table, ttl);
+	int64 wait = SPAN_FOREVER;
+
+	for (int number = 0; ttl != SPAN_FOREVER && wait > 0 && number < TABLE_PARTITIONS; number++)
+	{
+		Partition *partition = &table->partitions[number];
+		int64 here;
+
+		LWLockAcquire(&partition->lock, LW_SHARED);
+		here = hint_wait(table, &rule, partition->hint);
+		LWLockRelease(&partition->lock);
+		wait = Min(wait, here);
+	}
+	return wait;
+}
+
+/* Ends the states of "count" held keys from "first" on. */
+static void
+expire_held(Store *store, Sweep *sweep, uint32 first, uint32 count)
+{
+	Writer *writer = xact_writer(store);
 	MemoryContext context =
 		AllocSetContextCreate(CurrentMemoryContext, "stream_state sweep", ALLOCSET_DEFAULT_SIZES);
 	MemoryContext previous = MemoryContextSwitchTo(context);
@@ -72,39 +91,44 @@ expire_held(Store *store, Writer *writer, uint32 first, uint32 count)
 		writer_write(writer, first + i, (PackedState){0}, InvalidCommandId);
 	}
 	writer->counts[COUNTER_EXPIRED] += count;
-	if (rows != NULL && count > 0)
-		count = deliver_expired(store, rows, (int) count);
+	if (rows == NULL)
+		sweep->expired += count;
+	else if (!sweep->sets_aside)
+		sweep->expired += deliver_expired(store, rows, (int) count);
+	for (uint32 i = 0; rows != NULL && sweep->sets_aside && i < count; i++)
+		deliver_set_aside(store, &rows[i]);
 
 	MemoryContextSwitchTo(previous);
 	MemoryContextDelete(context);
-	return count;
 }
 
-/* Takes a sweep up to BATCH_KEYS further. */
-void
-sweep_batch(Store *store, Sweep *sweep)
+/* Ends up to "room" states, taking the partitions in rotation.  Fewer means that no more are due.
+ */
+int
+sweep_batch(Store *store, Sweep *sweep, int room)
 {
 	Writer *writer = xact_writer(store);
 	uint32 first = writer->nheld;
-	uint32 room = BATCH_KEYS;
-	Glimpse *claimed = palloc(BATCH_KEYS * sizeof(Glimpse));
+	Glimpse *claimed = palloc(room * sizeof(Glimpse));
+	uint32 total = 0;
 
-	writer_reserve(writer, BATCH_KEYS);
-	while (sweep->partition < TABLE_PARTITIONS && room > 0)
+	writer_reserve(writer, room);
+	for (int n = 0; n < TABLE_PARTITIONS && total < room; n++)
 	{
 		uint32 count = 0;
 
 		if (keytable_may_have_due(writer->table, sweep->partition, &sweep->rule))
-			count = keytable_claim_due(writer->table, sweep->partition, &sweep->rule,
-									   GetCurrentTransactionId(), writer->nheld, claimed, room);
+			count =
+				keytable_claim_due(writer->table, sweep->partition, &sweep->rule,
+								   GetCurrentTransactionId(), writer->nheld, claimed, room - total);
 		for (uint32 i = 0; i < count; i++)
 			writer_hold(writer, &claimed[i]);
-		room -= count;
-		if (room > 0)
-			sweep->partition++;
+		total += count;
+		sweep->partition = (sweep->partition + 1) % TABLE_PARTITIONS;
 	}
 	pfree(claimed);
-	sweep->expired += expire_held(store, writer, first, writer->nheld - first);
+	expire_held(store, sweep, first, total);
+	return (int) total;
 }
 
 /* The keys that this transaction held already.  On event time, they have not been idle. */
@@ -119,31 +143,27 @@ sweep_own_keys(Store *store, Sweep *sweep)
 		PackedState state = writer_row(writer, i).state;
 
 		if (state.exists && clock_expired(state.updated_at, store->ttl, sweep->rule.now))
-			sweep->expired += expire_held(store, writer, i, 1);
+			expire_held(store, sweep, i, 1);
 	}
 }
 
 /*
- * In the current transaction, retries the parked states and ends those that are due by "as_of" or,
- * if that is NULL, those that the worker would.  Returns how many are thereby done with.
+ * In the current transaction, retries the rejected states and ends those that are due by "as_of"
+ * or, if that is NULL, those that the worker would.  Returns how many are thereby done with.
  */
 uint64
 sweep_store(Store *store, const TimestampTz *as_of)
 {
 	KeyTable *table = xact_writer(store)->table;
 	Sweep sweep = {0};
-	uint64 found;
 
 	prepared_settle(table);
 	sweep.rule =
 		as_of != NULL ? (SweepRule){store->ttl, *as_of, ANY_TICK} : sweep_rule(table, store->ttl);
 	if (OidIsValid(store->expired_to))
-		sweep.expired = deliver_parked(store, &found);
+		sweep.expired = deliver_retry_all(store);
 	sweep_own_keys(store, &sweep);
-	while (sweep.partition < TABLE_PARTITIONS)
-	{
+	while (sweep_batch(store, &sweep, BATCH_KEYS) == BATCH_KEYS)
 		CHECK_FOR_INTERRUPTS();
-		sweep_batch(store, &sweep);
-	}
 	return sweep.expired;
 }

@@ -12,13 +12,14 @@
 typedef struct Sweep
 {
 	SweepRule rule;
-	int partition;	/* the next to look at; TABLE_PARTITIONS when done */
-	uint64 expired; /* states ended, less any that were parked */
+	int partition;	 /* the next to look at */
+	bool sets_aside; /* leaves delivery to a retry? */
+	uint64 expired;	 /* states ended, less any that were set aside */
 } Sweep;
 
 extern SweepRule sweep_rule(KeyTable *table, int64 ttl);
-extern bool sweep_is_due(KeyTable *table, int64 ttl);
-extern void sweep_batch(Store *store, Sweep *sweep);
+extern int64 sweep_wait(KeyTable *table, int64 ttl);
+extern int sweep_batch(Store *store, Sweep *sweep, int room);
 extern uint64 sweep_store(Store *store, const TimestampTz *as_of);
 
 #endif /* STREAM_STATE_SWEEP_H */

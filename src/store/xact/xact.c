@@ -26,6 +26,7 @@
 #include "common/hold.h"
 #include "store/disk/changelog.h"
 #include "store/disk/load.h"
+#include "store/memory/notify.h"
 #include "store/xact/xact.h"
 
 typedef struct Detached
@@ -287,6 +288,7 @@ end_writer(Writer *writer, XactEvent event)
 			prepared_free(writer->prepared);
 		writer_abort_level(writer, 1);
 	}
+	notify_table(writer->table);
 }
 
 static void
@@ -340,8 +342,10 @@ abort_subtransaction(int level)
 	foreach(cell, writers)
 	{
 		Writer *writer = lfirst(cell);
+		bool survives = writer_abort_level(writer, level);
 
-		if (writer_abort_level(writer, level))
+		notify_table(writer->table);
+		if (survives)
 			continue;
 		writer_report_counts(writer);
 		writers = foreach_delete_current(writers, cell);

@@ -47,7 +47,7 @@ views_init(void)
 	protect_init();
 	meaning_init();
 	commands_init();
-	store_register_chore(STORE_CHORE_SLOW, repair_chore);
+	job_register_kind(&repair_job);
 }
 
 static void

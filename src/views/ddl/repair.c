@@ -18,13 +18,10 @@
 #include "storage/lmgr.h"
 #include "utils/guc.h"
 #include "utils/lsyscache.h"
-#include "utils/memutils.h"
-#include "utils/timestamp.h"
 
 #include "common/catalog.h"
 #include "objects/dump.h"
-#include "store/store.h"
-#include "store/task.h"
+#include "store/sql/restore.h"
 #include "views/ddl/materialize.h"
 #include "views/ddl/repair.h"
 #include "views/upkeep/capture.h"
@@ -32,6 +29,7 @@
 #include "views/upkeep/target.h"
 #include "views/upkeep/triggers.h"
 #include "views/upkeep/users.h"
+#include "worker/worker.h"
 
 #define MARK "restored: its target has yet to be computed again"
 #define MARK_SUBID 1 /* COMMENT and pg_dump see only 0 */
@@ -40,8 +38,7 @@
 #define QUIET_SECONDS 60
 
 #define FIRST_LOCK_WAIT "10s"
-#define POLL_MS 1000   /* while a restore is in progress */
-#define RETRY_MS 30000 /* after an error */
+#define FIRST_LIMIT (60 * JOB_SECOND)
 
 static bool
 is_marked(Oid trigger)
@@ -62,14 +59,19 @@ is_new(const Trigger *trigger, const TriggerDesc *before)
 	return trigger != NULL;
 }
 
+/* Of any script but a dump, nothing would tell the worker whether it has ended. */
 static void
-mark(const Trigger *trigger)
+request_repair(Oid target)
+{
+	if (dump_is_running())
+		job_request_at_commit(&repair_job, target, JOB_AT_ONCE);
+}
+
+static void
+mark(const Trigger *trigger, Oid target)
 {
 	CreateComments(trigger->tgoid, TriggerRelationId, MARK_SUBID, MARK);
-
-	/* Of any other script, nothing would tell the worker whether it has ended. */
-	if (dump_is_running())
-		store_schedule_chore(STORE_CHORE_SLOW, GetCurrentTimestamp());
+	request_repair(target);
 }
 
 /* Call when a trigger has gone.  If that was the guard, the next one will be marked as new. */
@@ -79,7 +81,7 @@ repair_mark_target(Oid relid)
 	const Trigger *guard = triggers_find_guard(relid);
 
 	if (guard != NULL)
-		mark(guard);
+		mark(guard, relid);
 }
 
 /* Call after CREATE TRIGGER.  A leaf's TRUNCATE trigger is shared, so the others stand for it. */
@@ -91,14 +93,19 @@ repair_mark_new_triggers(Oid relid, const TriggerDesc *before)
 	const Trigger *truncate = triggers_find(triggers, TRIGGER_CAPTURES_TRUNCATE, InvalidOid);
 	ListCell *cell;
 
-	if (is_new(guard, before) && users_keep_targets(list_make1_oid(relid)) != NIL)
-		mark(guard);
+	/* A table's first trigger is already in "before", but its sources may still lack theirs. */
+	if (guard != NULL && users_keep_targets(list_make1_oid(relid)) != NIL)
+	{
+		if (is_new(guard, before))
+			mark(guard, relid);
+		request_repair(relid);
+	}
 	foreach(cell, triggers_targets(triggers))
 	{
 		const Trigger *rows = triggers_find(triggers, TRIGGER_CAPTURES_ROWS, lfirst_oid(cell));
 
 		if (rows != NULL && (is_new(rows, before) || is_new(truncate, before)))
-			mark(rows);
+			mark(rows, lfirst_oid(cell));
 	}
 }
 
@@ -154,14 +161,14 @@ await_writers(const Target *target, bool complete)
 {
 	char *usual = pstrdup(GetConfigOption("lock_timeout", false, false));
 
-	task_set_local("lock_timeout", FIRST_LOCK_WAIT);
+	worker_set_local("lock_timeout", FIRST_LOCK_WAIT);
 	if (complete)
 		locks_exclude_upkeep(target);
 	else
 		LockRelationOid(((Source *) linitial(target->analysis->sources))->relid,
 						ShareRowExclusiveLock);
-	task_set_local("lock_timeout", usual);
-	task_set_local("deadlock_timeout", "10ms");
+	worker_set_local("lock_timeout", usual);
+	worker_set_local("deadlock_timeout", "10ms");
 }
 
 /* Repairs a target if that is owed, and says whether it was. */
@@ -189,61 +196,39 @@ repair_target(Oid relid, bool in_worker)
 	return true;
 }
 
-static void
-repair_context(void *relid)
+static int64
+run_repair(Job *job)
 {
-	errcontext("while bringing target %u of an incremental view up to date", *(Oid *) relid);
-}
+	Oid relid = job->key.relid;
+	int64 wait = JOB_NEVER;
 
-/* In a transaction of its own.  Returns when to try again, or DT_NOEND. */
-static TimestampTz
-visit_target(Oid relid)
-{
-	TimestampTz again = DT_NOEND;
-
-	task_begin_transaction();
-	if (store_restore_in_progress(QUIET_SECONDS))
-		again = task_from_now(POLL_MS);
-	else if (users_keep_targets(list_make1_oid(relid)) != NIL && repair_target(relid, true))
-		ereport(LOG, (errmsg("computed \"%s\" again after a restore", get_rel_name(relid)),
-					  errhidecontext(true)));
-	task_commit_transaction();
-	return again;
-}
-
-/* The same, but an error is logged, and costs the other targets nothing. */
-static TimestampTz
-try_target(Oid relid)
-{
-	ErrorContextCallback callback = {error_context_stack, repair_context, &relid};
-	volatile TimestampTz again;
-
-	error_context_stack = &callback;
-	PG_TRY();
+	worker_begin_transaction();
+	if (restore_holds_back(relid, QUIET_SECONDS))
+		wait = JOB_SECOND;
+	else
 	{
-		again = visit_target(relid);
+		worker_begin_limit(job);
+		if (users_keep_targets(list_make1_oid(relid)) != NIL && repair_target(relid, true))
+			ereport(LOG, (errmsg("computed \"%s\" again after a restore", get_rel_name(relid)),
+						  errhidecontext(true)));
+		worker_end_limit();
 	}
-	PG_CATCH();
-	{
-		again = task_from_now(RETRY_MS);
-		task_recover_from_error();
-	}
-	PG_END_TRY();
-	error_context_stack = callback.previous;
-	return again;
+	worker_commit_transaction();
+	return wait;
 }
 
-/* The tables that have a link to a view, oldest first, in TopMemoryContext. */
+/* The tables that have a link to a view, oldest first. */
 static List *
-list_targets(void)
+find_targets(void)
 {
+	MemoryContext context = CurrentMemoryContext;
 	List *targets = NIL;
 	bool isnull;
 
 	SPI_connect();
 	SPI_execute("SELECT conrelid FROM pg_constraint WHERE conname = '" LINK_VIEW "' ORDER BY 1",
 				true, 0);
-	MemoryContextSwitchTo(TopMemoryContext);
+	MemoryContextSwitchTo(context);
 	for (uint64 i = 0; i < SPI_processed; i++)
 	{
 		Datum relid = SPI_getbinval(SPI_tuptable->vals[i], SPI_tuptable->tupdesc, 1, &isnull);
@@ -254,26 +239,8 @@ list_targets(void)
 	return targets;
 }
 
-TimestampTz
-repair_chore(void)
-{
-	TimestampTz next;
-	List *targets;
-	ListCell *cell;
-
-	task_begin_transaction();
-	next = store_has_prepared_transactions() ? task_from_now(RETRY_MS) : DT_NOEND;
-	targets = list_targets();
-	task_commit_transaction();
-
-	foreach(cell, targets)
-	{
-		TimestampTz again = try_target(lfirst_oid(cell));
-
-		/* The rest would find the same restore in progress. */
-		if (again <= task_from_now(POLL_MS))
-			return again;
-		next = Min(next, again);
-	}
-	return next;
-}
+const JobKind repair_job = {.name = "checking a restored target",
+							.find = find_targets,
+							.run = run_repair,
+							.slow = true,
+							.limit = FIRST_LIMIT};

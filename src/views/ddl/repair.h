@@ -5,14 +5,14 @@
 #ifndef STREAM_STATE_VIEWS_DDL_REPAIR_H
 #define STREAM_STATE_VIEWS_DDL_REPAIR_H
 
-#include "datatype/timestamp.h"
-
 #include "views/upkeep/target.h"
+#include "worker/job.h"
 
 extern void repair_mark_target(Oid relid);
 extern void repair_mark_new_triggers(Oid relid, const TriggerDesc *before);
 extern bool repair_lacks_triggers(const Target *target);
 extern bool repair_target(Oid relid, bool in_worker);
-extern TimestampTz repair_chore(void);
+
+extern const JobKind repair_job;
 
 #endif /* STREAM_STATE_VIEWS_DDL_REPAIR_H */

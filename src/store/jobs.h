@@ -1,0 +1,11 @@
+/*
+ * jobs.h
+ *		A store's background jobs: loading, expiry, retrying rejected states, and compaction.
+ */
+#ifndef STREAM_STATE_STORE_JOBS_H
+#define STREAM_STATE_STORE_JOBS_H
+
+extern void jobs_init(void);
+extern void jobs_note_definition(Oid relid);
+
+#endif /* STREAM_STATE_STORE_JOBS_H */
