@@ -43,6 +43,9 @@ SELECT leaves(s || ' ON CONFLICT DO NOTHING', :right) FROM unnest(ARRAY[
     'INSERT INTO t SELECT id, amount, add(sum(amount)::int) FROM src GROUP BY n, id, amount ORDER BY n',
     'INSERT INTO t SELECT id, amount, add(max(amount) OVER (PARTITION BY n)) FROM src',
     'INSERT INTO t SELECT id, amount, r FROM src, LATERAL ADD r',
+    'INSERT INTO t SELECT id, amount, r FROM src LEFT JOIN LATERAL ADD r ON true',
+    'INSERT INTO t SELECT id, amount, r FROM (SELECT n, id FROM src) s LEFT JOIN (SELECT n, amount FROM src) a USING (n),
+     LATERAL state_transform(keyed(''total'', ''a''), amount, current(0) + amount + 0 * id) r',
     'INSERT INTO t SELECT id, amount, r FROM (SELECT *, ADD AS r FROM src ORDER BY n) s',
     'INSERT INTO t SELECT id, amount, ADD FROM src WHERE n < 3 UNION ALL SELECT 2, 30, add(30)',
     'WITH w AS (SELECT id, amount, ADD FROM src) INSERT INTO t TABLE w']) s;

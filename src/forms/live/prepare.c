@@ -390,7 +390,8 @@ prepare_from(Query *query, Preparation *preparation)
 		RangeTblEntry *entry = lfirst(cell);
 		bool has_calls = live_entry_contains_call(entry);
 
-		reads_calls |= has_calls;
+		/* A lateral function only adds columns, and its calls are undone with the row. */
+		reads_calls |= has_calls && !(entry->lateral && entry->rtekind == RTE_FUNCTION);
 		has_lateral_call |= has_calls && entry->lateral;
 		if (entry->rtekind == RTE_SUBQUERY)
 			fence_subquery(entry, preparation);
