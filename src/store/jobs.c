@@ -90,7 +90,7 @@ step_locked_store(Job *job, StoreStep step)
 {
 	Oid relid = job->key.relid;
 	Oid changelog = definition_changelog(relid);
-	const Registered *entry = registry_find(job->key.dbid, relid);
+	const Registered *entry = registry_enter(job->key.dbid, relid);
 	Store *store;
 	RunAs saved;
 	int64 wait;
