@@ -261,6 +261,10 @@ BEGIN;
 SELECT renew_and('DROP FOREIGN TABLE seen');
 TABLE ended;
 ROLLBACK;
+BEGIN;
+SELECT renew_and('DROP FOREIGN TABLE seen; ALTER TABLE ended ADD CHECK (false)');
+SELECT count(*) FROM ended;
+ROLLBACK;
 SELECT renew_and('DROP FOREIGN TABLE seen; DROP TABLE later, ended');
 
 -- Another statement's event is still counted, and moves the clock, after one that changed nothing.

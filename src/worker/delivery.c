@@ -104,10 +104,13 @@ insert_run(void *arg)
 {
 	Run *run = arg;
 	const Delivery *delivery = run->delivery;
+	Oid owner = delivery->owner;
 	SPIPlanPtr plan;
 	RunAs saved;
 
-	run_as_begin_delivery(&saved, catalog_relation_owner(delivery->sender), delivery->table);
+	if (get_rel_relkind(delivery->sender) != '\0')
+		owner = catalog_relation_owner(delivery->sender);
+	run_as_begin_delivery(&saved, owner, delivery->table);
 	SPI_connect();
 	plan = delivery->plan(delivery->source);
 	for (; run->row < delivery->nrows; run->row++)

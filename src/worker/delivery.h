@@ -31,6 +31,8 @@ typedef struct Delivery
 	/* Gives a row's parameters, as SPI_execute_plan takes them. */
 	void (*read_row)(void *source, int row, Datum *values, char *nulls);
 
+	Oid owner; /* of the sender; needed only if that may have been dropped */
+
 	/* Set by delivery_try. */
 	int ntried;			 /* the rest were left, because inserts had to wait for locks */
 	int ndelivered;		 /* of those */

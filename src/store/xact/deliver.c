@@ -106,7 +106,8 @@ make_delivery(Expired *expired, int nrows)
 {
 	const Store *store = expired->store;
 
-	return (Delivery){store->relid, store->expired_to, nrows, expired, insert_plan, read_row};
+	return (Delivery){store->relid, store->expired_to, nrows,		expired,
+					  insert_plan,	read_row,		   store->owner};
 }
 
 /* Refuses an expired_to whose columns could never take the store's. */
@@ -145,7 +146,8 @@ deliver_expired(Store *store, const PackedRow *rows, int nrows)
 	delivery_try(&delivery);
 	for (int i = 0; i < nrows; i++)
 	{
-		if (delivery.errors[i] != NULL)
+		/* A store that has been dropped takes its rejected states with it. */
+		if (delivery.errors[i] != NULL && definition_is_store(store->relid))
 			deliver_set_aside(store, &rows[i]);
 	}
 	pfree(delivery.errors);
