@@ -120,14 +120,14 @@ sub is_repaired
 	succeeds($writer, 'in a deadlock with a writer, the repair gives way');
 }
 
-my %prepared = (after_extension => 'COMMIT', undone => 'ROLLBACK');
+my %prepared = (with_extension => 'COMMIT', after_extension => 'COMMIT', undone => 'ROLLBACK');
 
 for my $database (sort keys %prepared)
 {
 	new_database($database);
-	$node->sql('CREATE EXTENSION stream_state', $database);
+	$node->sql('CREATE EXTENSION stream_state', $database) if $database ne 'with_extension';
 	$node->sql("BEGIN;\n\\i $dumps/whole\nPREPARE TRANSACTION '$database'", $database);
-	$node->await_worker($database);
+	$node->await_worker($database eq 'with_extension' ? 'postgres' : $database);
 }
 $node->sql("$prepared{$_} PREPARED '$_'", $_) for sort keys %prepared;
 
@@ -155,7 +155,7 @@ $node->sql("$prepared{$_} PREPARED '$_'", $_) for sort keys %prepared;
 		  INSERT INTO counts SELECT k, 0 FROM generate_series(1, 1000) k;}
 		  . 'UPDATE counts SET value = value + 1;' x 40);
 	$node->becomes(q{SELECT compactions > 0 FROM stream_state.stats WHERE store = 'counts'::regclass},
-		't', 'slow repairs hold up neither expiry nor compaction');
+		't', 'expiry and compaction get their turn while repairs are stuck');
 	$_->quit for @gates;
 	is_repaired($_, $_) for @databases;
 }
