@@ -57,7 +57,8 @@ text_calls(const char *body, const char *name)
 	{
 		const char *next;
 
-		if (pg_ascii_tolower(*start) != name[0] || pg_strncasecmp(start, name, length) != 0 ||
+		if ((char) pg_ascii_tolower(*start) != name[0] ||
+			pg_strncasecmp(start, name, length) != 0 ||
 			(start > body && is_word_character(start[-1])))
 			continue;
 		for (next = start + length; *next == '"' || scanner_isspace(*next);)
