@@ -45,7 +45,8 @@ CREATE FUNCTION stream_state.run_upkeep() RETURNS trigger
 AS 'MODULE_PATHNAME', 'views_run_upkeep' LANGUAGE c VOLATILE PARALLEL UNSAFE;
 COMMENT ON FUNCTION stream_state.run_upkeep IS 'internal: applies the noted changes to their targets';
 
-CREATE TABLE stream_state.upkeep_events ();
+-- It is unlogged so that a publication FOR ALL TABLES leaves it out.
+CREATE UNLOGGED TABLE stream_state.upkeep_events ();
 COMMENT ON TABLE stream_state.upkeep_events IS 'internal: stays empty, and holds the deferred trigger that runs upkeep';
 CREATE CONSTRAINT TRIGGER upkeep AFTER INSERT ON stream_state.upkeep_events
 INITIALLY DEFERRED FOR EACH ROW EXECUTE FUNCTION stream_state.run_upkeep();
