@@ -84,12 +84,14 @@ SELECT change($$DELETE FROM ledger WHERE id = 6$$);
 SELECT left(change($$DELETE FROM ledger WHERE id = 5$$), 5);
 -- Rows that the primary key does not pair are paired by the other key.
 SELECT change($$UPDATE ledger SET id = 50 WHERE id = 5$$);
--- ON UPDATE CASCADE follows a value that changes, but not values that pass from row to row.
+-- ON UPDATE CASCADE follows a value that changes, and refuses values that pass from row to row.
 CREATE TABLE tags (code text REFERENCES now (code) ON UPDATE CASCADE);
 INSERT INTO tags VALUES ('1'), ('2'), ('4');
 SELECT change($$UPDATE ledger SET code = 'four' WHERE id = 4$$);
+SELECT left(change($$UPDATE ledger SET code = id WHERE id IN (1, 2)$$), 2);
+SELECT array_agg(id ORDER BY code) FROM tags JOIN now USING (code);
+DELETE FROM tags WHERE code <> 'four';
 SELECT change($$UPDATE ledger SET code = id WHERE id IN (1, 2)$$);
-SELECT array_agg(code ORDER BY code) FROM tags;
 DROP TABLE marks, tags;
 
 -- NULL identifies no row, and a foreign key's key counts for more than the primary key.
@@ -124,6 +126,20 @@ SELECT stream_state.materialize('ranks', 'ranks_now');
 ALTER TABLE ranks_now ADD PRIMARY KEY (id);
 CREATE TRIGGER see AFTER INSERT OR UPDATE OR DELETE ON ranks_now FOR EACH ROW EXECUTE FUNCTION see();
 SELECT change($$TRUNCATE parts_low$$);
+-- A key with ON UPDATE CASCADE gives way to the primary key, even to one that nothing refers to.
+INSERT INTO parts VALUES (12, 1);
+ALTER TABLE ranks_now ADD UNIQUE (k, row_number);
+CREATE TABLE prizes (won_by int, k int, row_number bigint,
+                     FOREIGN KEY (k, row_number) REFERENCES ranks_now (k, row_number) ON UPDATE CASCADE ON DELETE CASCADE);
+INSERT INTO prizes VALUES (11, 1, 1), (12, 1, 2);
+BEGIN;
+SELECT left(pg_temp.try($$INSERT INTO parts VALUES (1, 1)$$), 2);
+DELETE FROM parts WHERE id = 11;
+SELECT won_by, id FROM prizes JOIN ranks_now USING (k, row_number);
+ROLLBACK;
+DROP TABLE prizes;
+DELETE FROM parts WHERE id = 12;
+TRUNCATE seen;
 -- The repair of a target that a restore has left without a trigger updates in place too.
 BEGIN;
 SET LOCAL check_function_bodies = off;

@@ -51,10 +51,12 @@ edit_begin(Target *target, int kilobytes)
 
 /*
  * ON UPDATE CASCADE works a row at a time.  If 1 becomes 2 and then 2 becomes 3, it takes the rows
- * that referred to 1 all the way to 3.  Such references are left as they are, and only checked.
+ * that referred to 1 all the way to 3.  Left as they are, they would refer to whichever row has
+ * taken 1.  So a change to a value that is referred to is refused, as a table refuses the same
+ * UPDATE for its duplicates.
  */
 static void
-check_instead_of_cascading(TriggerDesc *triggers, List *indexes)
+restrict_instead_of_cascading(TriggerDesc *triggers, List *indexes)
 {
 	for (int i = 0; i < triggers->numtriggers; i++)
 	{
@@ -62,21 +64,35 @@ check_instead_of_cascading(TriggerDesc *triggers, List *indexes)
 
 		if (trigger->tgfoid == F_RI_FKEY_CASCADE_UPD &&
 			list_member_oid(indexes, trigger->tgconstrindid))
-			trigger->tgfoid = F_RI_FKEY_NOACTION_UPD;
+			trigger->tgfoid = F_RI_FKEY_RESTRICT_UPD;
 	}
+}
+
+static void
+explain_restriction(void *target)
+{
+	if (geterrcode() == ERRCODE_FOREIGN_KEY_VIOLATION || geterrcode() == ERRCODE_RESTRICT_VIOLATION)
+		errcontext(
+			"ON UPDATE CASCADE acts as RESTRICT where a key's values pass between rows of \"%s\"",
+			((const Target *) target)->name);
 }
 
 static void
 fire_triggers(const Edit *edit)
 {
 	EState *estate = CreateExecutorState();
+	ErrorContextCallback callback = {error_context_stack, explain_restriction, edit->target};
 
 	if (edit->shifted_keys != NIL)
-		check_instead_of_cascading(
+	{
+		restrict_instead_of_cascading(
 			ExecGetTriggerResultRel(estate, edit->target->relid, NULL)->ri_TrigDesc,
 			edit->shifted_keys);
+		error_context_stack = &callback;
+	}
 	query_push_latest_snapshot();
 	AfterTriggerEndQuery(estate);
+	error_context_stack = callback.previous;
 	PopActiveSnapshot();
 	ExecResetTupleTable(estate->es_tupleTable, false);
 	ExecCloseResultRelations(estate);

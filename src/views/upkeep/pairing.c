@@ -5,7 +5,8 @@
  * An old row and a new one are a pair if they are equal on an identifying key, which is the primary
  * key or a unique index that a foreign key refers to.  The keys are tried in turn, each on the rows
  * that the ones before it left over.  Those that foreign keys refer to come first, so that the rows
- * which refer to the target keep their meaning.  Each turn is a sort, so memory is bounded.
+ * which refer to the target keep their meaning.  But ON UPDATE CASCADE says that a row's value of
+ * a key can change, so such a key comes last.  Each turn is a sort, so memory is bounded.
  *
  * Every row here has the target's columns and then a ctid, which is NULL in a new row.
  */
@@ -73,8 +74,11 @@ describe_key(Relation table, Relation index, bool referenced)
 	IdentifyingKey *key = palloc0(sizeof(IdentifyingKey));
 
 	key->index = RelationGetRelid(index);
-	key->rank = !referenced ? 2 : index->rd_index->indisprimary ? 0 : 1;
 	key->cascades = is_referenced(table, key->index, F_RI_FKEY_CASCADE_UPD);
+	if (index->rd_index->indisprimary)
+		key->rank = referenced ? 0 : 2;
+	else
+		key->rank = key->cascades ? 3 : 1;
 	key->nulls_are_equal = index->rd_index->indnullsnotdistinct;
 	key->ncolumns = IndexRelationGetNumberOfKeyAttributes(index);
 	for (int i = 0; i < key->ncolumns; i++)
