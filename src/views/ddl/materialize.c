@@ -214,6 +214,7 @@ views_materialize(PG_FUNCTION_ARGS)
 				 errhint("Create it in another schema.")));
 
 	analysis = analyze_view(PG_GETARG_OID(0));
+	keys_trace(analysis);
 	purity_check(analysis);
 	leaves = materialize_lock_sources(analysis);
 	target = create_target(analysis, name, PG_GETARG_BOOL(2));

@@ -23,7 +23,6 @@
 #include "common/catalog.h"
 #include "common/compat.h"
 #include "views/plan/analyze.h"
-#include "views/plan/keys.h"
 #include "views/plan/query.h"
 
 #define FILTER_LATER "Leave it out, and apply it when you read the target."
@@ -319,9 +318,9 @@ check_level(Analysis *analysis, Query *level, const Branch *above, bool forked)
 }
 
 /*
- * Analyzes a view as the current user, or refuses it.  Locks it and its sources.  Indexes and
- * partitions are the caller's to check, because a restore brings them one by one.  So is purity,
- * which only DDL can change.
+ * Analyzes a view as the current user, or refuses it.  Locks it and its sources.  The caller goes
+ * on to keys_trace.  Indexes and partitions are the caller's to check, because a restore brings
+ * them one by one.  So is purity, which only DDL can change.
  */
 Analysis *
 analyze_view(Oid view)
@@ -339,7 +338,6 @@ analyze_view(Oid view)
 		analyze_refuse(view, "It has no window function.",
 					   "Read the view itself, or use a materialized view.");
 	analysis->uses = uses_collect(analysis->query);
-	keys_trace(analysis);
 	return analysis;
 }
 

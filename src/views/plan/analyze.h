@@ -34,9 +34,11 @@ typedef struct Analysis
 	List *sources;		 /* of Source */
 	List *branches;		 /* of Branch */
 	List *window_levels; /* of Query, innermost first; their windows list the key in one order */
-	List *key;			 /* the key's expressions in the innermost of those */
-	List *output_key;	 /* the numbers of the output columns that hold the key */
 	Uses *uses;
+
+	/* Set by keys_trace. */
+	List *key;		  /* the key's expressions in the innermost window level */
+	List *output_key; /* the numbers of the output columns that hold the key */
 } Analysis;
 
 extern Analysis *analyze_view(Oid view);

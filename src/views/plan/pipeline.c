@@ -23,6 +23,7 @@
 #include "common/catalog.h"
 #include "store/store.h"
 #include "views/plan/analyze.h"
+#include "views/plan/columns.h"
 #include "views/plan/pipeline.h"
 #include "views/plan/query.h"
 #include "views/plan/resume.h"
@@ -139,21 +140,6 @@ cut_stage(Query *level, bool resuming)
 	return stage;
 }
 
-/* Appends a column that can hold NULL and any value of a type, whatever its domain and typmod. */
-List *
-pipeline_add_column(List *columns, const char *prefix, Oid type, Oid collation)
-{
-	ColumnSpec *column = palloc(sizeof(ColumnSpec));
-
-	column->name = psprintf("%s_%d", prefix, list_length(columns) + 1);
-	column->type = getBaseType(type);
-	column->typmod = -1;
-	column->collation = type_is_collatable(type) ? collation : InvalidOid;
-	if (column->collation == InvalidOid)
-		column->collation = get_typcollation(column->type);
-	return lappend(columns, column);
-}
-
 static List *
 add_input_columns(List *columns, const char *prefix, const Stage *stage, int first, int count)
 {
@@ -161,8 +147,7 @@ add_input_columns(List *columns, const char *prefix, const Stage *stage, int fir
 	{
 		Form_pg_attribute attribute = TupleDescAttr(stage->input_desc, i);
 
-		columns =
-			pipeline_add_column(columns, prefix, attribute->atttypid, attribute->attcollation);
+		columns = columns_add(columns, prefix, attribute->atttypid, attribute->attcollation);
 	}
 	return columns;
 }
@@ -174,7 +159,7 @@ add_stage(Pipeline *pipeline, Stage *stage)
 	ListCell *cell;
 
 	stage->first_state = list_length(columns);
-	columns = pipeline_add_column(columns, "rows", INT8OID, InvalidOid);
+	columns = columns_add(columns, "rows", INT8OID, InvalidOid);
 	columns = add_input_columns(columns, "position", stage, STAGE_POSITION(stage),
 								list_length(stage->order));
 	foreach(cell, stage->functions)

@@ -51,6 +51,5 @@ typedef struct Pipeline
 extern Pipeline *pipeline_build(const Analysis *analysis);
 extern bool pipeline_can_store(List *columns);
 extern char *pipeline_source_name(int source);
-extern List *pipeline_add_column(List *columns, const char *prefix, Oid type, Oid collation);
 
 #endif /* STREAM_STATE_VIEWS_PIPELINE_H */

@@ -5,11 +5,11 @@
  * As in an index expression, every function must be immutable, once default arguments are filled in
  * and SQL functions are inlined.  That includes the functions that the query does not name, such as
  * an aggregate's transition function; uses.c finds those.  A user's function must itself be
- *labelled immutable, whatever it inlines to.
+ * labelled immutable, whatever it inlines to.
  *
  * This extension's operators are exempt.  So are the built-in functions that depend only on
- *settings that upkeep pins (see settings.c), or on catalog entries whose change rebuilds the target
- *(see ddl/meaning.c).
+ * settings that upkeep pins (see settings.c), or on catalog entries whose change rebuilds the
+ * target (see ddl/meaning.c).
  */
 #include "postgres.h"
 

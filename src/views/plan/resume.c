@@ -20,7 +20,7 @@
 #include "utils/timestamp.h"
 
 #include "forms/runner.h"
-#include "views/plan/pipeline.h"
+#include "views/plan/columns.h"
 #include "views/plan/resume.h"
 
 struct Resumer
@@ -74,8 +74,7 @@ add_lag_columns(List *columns, const WindowFunc *function)
 	ListCell *cell;
 
 	foreach(cell, lag_columns(function))
-		columns = pipeline_add_column(columns, "lag", exprType(lfirst(cell)),
-									  exprCollation(lfirst(cell)));
+		columns = columns_add(columns, "lag", exprType(lfirst(cell)), exprCollation(lfirst(cell)));
 	return columns;
 }
 
@@ -95,10 +94,10 @@ resume_add_columns(List *columns, const WindowFunc *function)
 	{
 		Form_pg_attribute column = TupleDescAttr(desc, i);
 
-		columns = pipeline_add_column(columns, NameStr(column->attname), column->atttypid,
-									  column->attcollation);
+		columns =
+			columns_add(columns, NameStr(column->attname), column->atttypid, column->attcollation);
 	}
-	return pipeline_add_column(columns, "updated_at", TIMESTAMPTZOID, InvalidOid);
+	return columns_add(columns, "updated_at", TIMESTAMPTZOID, InvalidOid);
 }
 
 /* Makes an expression read a row that has only these columns. */

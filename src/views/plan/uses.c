@@ -29,7 +29,6 @@
 #include "utils/typcache.h"
 
 #include "common/catalog.h"
-
 #include "views/plan/uses.h"
 
 static bool collect(Node *node, Uses *uses);

@@ -26,7 +26,6 @@
 #include "miscadmin.h"
 #include "tcop/pquery.h"
 #include "tcop/utility.h"
-#include "utils/datum.h"
 #include "utils/lsyscache.h"
 #include "utils/memutils.h"
 #include "utils/rel.h"
@@ -36,7 +35,7 @@
 #include "common/catalog.h"
 #include "objects/dump.h"
 #include "store/store.h"
-#include "views/ddl/repair.h"
+#include "views/plan/columns.h"
 #include "views/plan/pipeline.h"
 #include "views/plan/query.h"
 #include "views/upkeep/capture.h"
@@ -44,7 +43,6 @@
 #include "views/upkeep/events.h"
 #include "views/upkeep/fold.h"
 #include "views/upkeep/locks.h"
-#include "views/upkeep/output.h"
 #include "views/upkeep/target.h"
 #include "views/upkeep/triggers.h"
 #include "views/upkeep/upkeep.h"
@@ -272,7 +270,7 @@ takes_dumped_rows(Oid target)
 	if (triggers_find_guard(target) == NULL)
 		return false;
 	locks_take_turn_in_dump();
-	return !repair_lacks_triggers(target_open(target));
+	return target_is_fed(target_open(target));
 }
 
 /* One Feed for each source that the leaf belongs to.  None if a user put the trigger elsewhere. */

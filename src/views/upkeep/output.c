@@ -17,6 +17,7 @@
 #include "utils/datum.h"
 #include "utils/memutils.h"
 
+#include "views/plan/columns.h"
 #include "views/plan/query.h"
 #include "views/upkeep/edit.h"
 #include "views/upkeep/output.h"
@@ -156,18 +157,6 @@ output_add_old(TupleTableSlot *row, void *arg)
 
 	sort_row(output, row, SORT_CTID, row->tts_values[output->target->desc->natts]);
 	progress_count(output->progress, "compared");
-}
-
-/* Have two rows the same bytes in a column? */
-bool
-columns_are_identical(const TupleTableSlot *a, const TupleTableSlot *b, int column)
-{
-	Form_pg_attribute type = TupleDescAttr(a->tts_tupleDescriptor, column);
-
-	if (a->tts_isnull[column] || b->tts_isnull[column])
-		return a->tts_isnull[column] == b->tts_isnull[column];
-	return datum_image_eq(a->tts_values[column], b->tts_values[column], type->attbyval,
-						  type->attlen);
 }
 
 static bool

@@ -15,6 +15,5 @@ extern void output_start_replacing(Output *output);
 extern void output_add_new(TupleTableSlot *row, void *arg);
 extern void output_add_old(TupleTableSlot *row, void *arg);
 extern void output_write(Output *output);
-extern bool columns_are_identical(const TupleTableSlot *a, const TupleTableSlot *b, int column);
 
 #endif /* STREAM_STATE_VIEWS_UPKEEP_OUTPUT_H */

@@ -31,6 +31,7 @@
 #include "common/catalog.h"
 #include "store/store.h"
 #include "views/plan/analyze.h"
+#include "views/plan/columns.h"
 #include "views/plan/keys.h"
 #include "views/plan/pipeline.h"
 #include "views/plan/query.h"
@@ -140,10 +141,10 @@ target_log_columns(const Pipeline *pipeline)
 	{
 		Form_pg_attribute column = TupleDescAttr(stage->input_desc, i);
 
-		columns = pipeline_add_column(columns, i < stage->nkeys ? "key" : "column",
-									  column->atttypid, column->attcollation);
+		columns = columns_add(columns, i < stage->nkeys ? "key" : "column", column->atttypid,
+							  column->attcollation);
 	}
-	columns = pipeline_add_column(columns, "column", TIMESTAMPTZOID, InvalidOid);
+	columns = columns_add(columns, "column", TIMESTAMPTZOID, InvalidOid);
 	((ColumnSpec *) list_nth(columns, STAGE_CHANGE(stage)))->name = "change";
 	((ColumnSpec *) llast(columns))->name = "refreshed_at";
 	return columns;
@@ -347,6 +348,7 @@ load_target(CacheEntry *entry)
 	read_catalog(target);
 	target_become_owner(target, &saved);
 	target->analysis = analyze_view(target->links.view);
+	keys_trace(target->analysis);
 	target->settings = settings_choose(triggers_find_guard(target->relid), target->analysis->uses);
 	settings_apply(&target->settings);
 	target->pipeline = pipeline_build(target->analysis);
@@ -485,4 +487,18 @@ target_lock_leaves(const Analysis *analysis, LOCKMODE mode)
 		leaves =
 			list_concat_unique_oid(leaves, triggers_leaves(((Source *) lfirst(cell))->relid, mode));
 	return leaves;
+}
+
+/* Has every leaf its triggers?  A restore creates them one by one, and may leave some out. */
+bool
+target_is_fed(const Target *target)
+{
+	ListCell *cell;
+
+	foreach(cell, target_lock_leaves(target->analysis, AccessShareLock))
+	{
+		if (!triggers_leaf_is_watched(lfirst_oid(cell), target->relid))
+			return false;
+	}
+	return true;
 }

@@ -78,5 +78,6 @@ extern void target_become_owner(const Target *target, RunAs *saved);
 extern List *target_log_columns(const Pipeline *pipeline);
 extern const KeyLookup *target_lookup(Target *target, const bool *key_isnull);
 extern List *target_lock_leaves(const Analysis *analysis, LOCKMODE mode);
+extern bool target_is_fed(const Target *target);
 
 #endif /* STREAM_STATE_VIEWS_TARGET_H */

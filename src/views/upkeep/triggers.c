@@ -31,7 +31,7 @@
 #include "utils/syscache.h"
 
 #include "common/catalog.h"
-#include "views/upkeep/target.h"
+#include "common/run_as.h"
 #include "views/upkeep/triggers.h"
 
 #define ROW_EVENTS (TRIGGER_TYPE_INSERT | TRIGGER_TYPE_UPDATE | TRIGGER_TYPE_DELETE)
@@ -212,6 +212,16 @@ const Trigger *
 triggers_find_guard(Oid relid)
 {
 	return triggers_find(catalog_copy_triggers(relid), TRIGGER_GUARDS, InvalidOid);
+}
+
+/* Has a leaf both of the triggers that make it feed a target? */
+bool
+triggers_leaf_is_watched(Oid leaf, Oid target)
+{
+	const TriggerDesc *triggers = catalog_copy_triggers(leaf);
+
+	return triggers_find(triggers, TRIGGER_CAPTURES_ROWS, target) != NULL &&
+		   triggers_find(triggers, TRIGGER_CAPTURES_TRUNCATE, InvalidOid) != NULL;
 }
 
 /* Makes a leaf feed a target, unless it does already. */

@@ -24,6 +24,7 @@ extern Trigger *triggers_find(const TriggerDesc *triggers, TriggerRole role, Oid
 extern List *triggers_targets(const TriggerDesc *triggers);
 extern List *triggers_leaves(Oid relid, LOCKMODE mode);
 extern const Trigger *triggers_find_guard(Oid relid);
+extern bool triggers_leaf_is_watched(Oid leaf, Oid target);
 extern void triggers_watch_leaf(Oid leaf, Oid target);
 extern void triggers_guard(Oid relid, List *arguments);
 extern void triggers_refuse_duplicates(Oid relid);

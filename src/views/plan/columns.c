@@ -1,0 +1,38 @@
+/*
+ * columns.c
+ *		Describing the columns of a store or a log, and comparing those of two rows.
+ */
+#include "postgres.h"
+
+#include "utils/datum.h"
+#include "utils/lsyscache.h"
+
+#include "common/catalog.h"
+#include "views/plan/columns.h"
+
+/* Appends a column that can hold NULL and any value of a type, whatever its domain and typmod. */
+List *
+columns_add(List *columns, const char *prefix, Oid type, Oid collation)
+{
+	ColumnSpec *column = palloc(sizeof(ColumnSpec));
+
+	column->name = psprintf("%s_%d", prefix, list_length(columns) + 1);
+	column->type = getBaseType(type);
+	column->typmod = -1;
+	column->collation = type_is_collatable(type) ? collation : InvalidOid;
+	if (column->collation == InvalidOid)
+		column->collation = get_typcollation(column->type);
+	return lappend(columns, column);
+}
+
+/* Have two rows the same bytes in a column? */
+bool
+columns_are_identical(const TupleTableSlot *a, const TupleTableSlot *b, int column)
+{
+	Form_pg_attribute type = TupleDescAttr(a->tts_tupleDescriptor, column);
+
+	if (a->tts_isnull[column] || b->tts_isnull[column])
+		return a->tts_isnull[column] == b->tts_isnull[column];
+	return datum_image_eq(a->tts_values[column], b->tts_values[column], type->attbyval,
+						  type->attlen);
+}

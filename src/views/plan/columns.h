@@ -1,0 +1,14 @@
+/*
+ * columns.h
+ *		Describing the columns of a store or a log, and comparing those of two rows.
+ */
+#ifndef STREAM_STATE_VIEWS_PLAN_COLUMNS_H
+#define STREAM_STATE_VIEWS_PLAN_COLUMNS_H
+
+#include "executor/tuptable.h"
+#include "nodes/pg_list.h"
+
+extern List *columns_add(List *columns, const char *prefix, Oid type, Oid collation);
+extern bool columns_are_identical(const TupleTableSlot *a, const TupleTableSlot *b, int column);
+
+#endif /* STREAM_STATE_VIEWS_PLAN_COLUMNS_H */
