@@ -168,4 +168,21 @@ SET LOCAL transform_null_equals = on;
 SELECT pg_temp.add_rows();
 COMMIT;
 SELECT pg_temp.try('SELECT');
+
+-- A target whose view would be refused, as a restore can bring one, is named in a warning.
+DROP VIEW zones, quoted, formatted CASCADE;
+DROP TABLE bodies_later;
+SELECT stream_state.refresh('bodies_now');
+UPDATE pg_proc SET provolatile = 's' WHERE oid = 'literals'::regproc;
+SELECT stream_state.refresh('bodies_now', rebuild => true);
+ALTER EXTENSION stream_state UPDATE;
+ALTER FUNCTION literals IMMUTABLE;
+ALTER EXTENSION stream_state UPDATE;
+
+-- The table behind deferred upkeep is not one that a subscriber has to have.
+SET client_min_messages = error;
+BEGIN;
+CREATE PUBLICATION everything FOR ALL TABLES;
+SELECT count(*) FROM pg_publication_tables WHERE schemaname = 'stream_state';
+ROLLBACK;
 DROP SCHEMA views_meaning CASCADE;

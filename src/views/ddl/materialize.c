@@ -213,7 +213,7 @@ views_materialize(PG_FUNCTION_ARGS)
 				(errcode(ERRCODE_FEATURE_NOT_SUPPORTED), errmsg("a target cannot be temporary"),
 				 errhint("Create it in another schema.")));
 
-	analysis = analyze_view(PG_GETARG_OID(0));
+	analysis = meaning_analyze_view(PG_GETARG_OID(0));
 	keys_trace(analysis);
 	purity_check(analysis);
 	leaves = materialize_lock_sources(analysis);
@@ -241,6 +241,7 @@ views_refresh(PG_FUNCTION_ARGS)
 		target_invalidate(target);
 	if (!repair_target(target, false) && (rebuild || OidIsValid(target_open(target)->links.log)))
 		capture_refresh(target, rebuild);
+	meaning_warn_if_impure(target);
 	target_release(held);
 	PG_RETURN_VOID();
 }

@@ -10,6 +10,10 @@
  *
  * Most uses are found through pg_depend.  That omits a text search configuration that comes from a
  * column, and the whole row of a view; those are looked for among the types in each view.
+ *
+ * A statement cannot see a target that another transaction is creating, nor materialize a change
+ * that has yet to commit.  So they wait for each other: on the relation of a row type, and for all
+ * other objects on one lock for the database, which changes share and so do new targets.
  */
 #include "postgres.h"
 
@@ -28,10 +32,13 @@
 #include "miscadmin.h"
 #include "nodes/makefuncs.h"
 #include "parser/parse_type.h"
+#include "storage/lmgr.h"
 #include "utils/lsyscache.h"
 #include "utils/memutils.h"
 #include "utils/snapmgr.h"
+#include "utils/syscache.h"
 
+#include "common/catalog.h"
 #include "objects/ddl.h"
 #include "objects/dump.h"
 #include "views/ddl/meaning.h"
@@ -41,7 +48,18 @@
 #include "views/upkeep/target.h"
 #include "views/upkeep/users.h"
 
+/* Each conflicts with the other, and not with itself. */
+#define CHANGING RowExclusiveLock
+#define MATERIALIZING ShareLock
+
 static MeaningStatement *running; /* the innermost; an event trigger can run others inside one */
+
+/* Call before looking for the targets that a change affects, or for what a new one depends on. */
+static void
+lock_meanings(LOCKMODE mode)
+{
+	LockDatabaseObject(ProcedureRelationId, InvalidOid, 0, mode);
+}
 
 static void
 note_targets(List *targets)
@@ -84,14 +102,15 @@ alters_behavior(const Node *command)
 		   (IsA(command, AlterEnumStmt) && ((AlterEnumStmt *) command)->oldVal != NULL);
 }
 
-/* OAT_POST_CREATE also stands for CREATE OR REPLACE.  A new object has no users. */
+/* OAT_POST_CREATE also stands for CREATE OR REPLACE.  Only then is the function visible already. */
 static bool
-changes_results(ObjectAccessType access, Oid classid)
+changes_results(ObjectAccessType access, Oid classid, Oid objectid)
 {
 	if (classid == CastRelationId || classid == AccessMethodProcedureRelationId)
 		return access == OAT_POST_CREATE || access == OAT_DROP;
 	if (access == OAT_POST_CREATE)
-		return classid == ProcedureRelationId;
+		return classid == ProcedureRelationId &&
+			   SearchSysCacheExists1(PROCOID, ObjectIdGetDatum(objectid));
 	return access == OAT_POST_ALTER && alters_behavior(running->command) &&
 		   (classid == ProcedureRelationId || classid == TypeRelationId ||
 			classid == CollationRelationId || classid == TSConfigRelationId ||
@@ -102,8 +121,10 @@ changes_results(ObjectAccessType access, Oid classid)
 void
 meaning_note_access(ObjectAccessType access, Oid classid, Oid objectid)
 {
-	if (running != NULL && changes_results(access, classid) && is_following())
-		note_targets(users_linked(classid, objectid));
+	if (running == NULL || !changes_results(access, classid, objectid) || !is_following())
+		return;
+	lock_meanings(CHANGING);
+	note_targets(users_linked(classid, objectid));
 }
 
 /* Call before each utility statement.  meaning_end_statement must follow, also after an error. */
@@ -125,6 +146,7 @@ note_domain(const AlterDomainStmt *statement)
 
 	if ((statement->subtype != 'C' && statement->subtype != 'O') || dump_is_running())
 		return;
+	lock_meanings(CHANGING);
 	domain = typenameTypeId(NULL, makeTypeNameFromNameList(statement->typeName));
 	note_users_of_type(users_keep_targets(users_linked(TypeRelationId, domain)), domain, true);
 }
@@ -137,6 +159,7 @@ note_statement(const Node *command)
 		note_domain((const AlterDomainStmt *) command);
 	else if (IsA(command, AlterTSConfigurationStmt) || IsA(command, AlterTSDictionaryStmt))
 	{
+		lock_meanings(CHANGING);
 		note_users_of_type(users_all(), REGCONFIGOID, false);
 		note_users_of_type(users_all(), REGDICTIONARYOID, false);
 	}
@@ -148,17 +171,55 @@ note_statement(const Node *command)
 
 /* Checking a view runs its functions, so it is done as the target's owner. */
 static void
-check_and_rebuild(Oid relid)
+check_purity(void *relid)
 {
-	const Target *target;
+	const Target *target = target_open(*(Oid *) relid);
 	RunAs saved;
 
-	locks_exclude_logging(relid);
-	target_invalidate(relid);
-	target = target_open(relid);
 	target_become_owner(target, &saved);
 	purity_check(target->analysis);
 	run_as_end(&saved);
+}
+
+/*
+ * Warns of a target whose view materialize would refuse.  A restore or an upgrade can bring one,
+ * and it is still kept up, since its sources could not be written otherwise.
+ */
+void
+meaning_warn_if_impure(Oid target)
+{
+	ErrorData *error = run_in_subtransaction(check_purity, &target);
+
+	if (error != NULL && error->sqlerrcode == ERRCODE_FEATURE_NOT_SUPPORTED)
+		ereport(WARNING,
+				(errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+				 errmsg("target \"%s\" can differ from its view", catalog_relation_sql(target)),
+				 error->detail != NULL ? errdetail("%s", error->detail) : 0,
+				 errhint("Make the view's functions immutable, or else drop the target and "
+						 "materialize a view without them.")));
+}
+
+static void
+warn_after_update(const Node *command)
+{
+	ListCell *cell;
+
+	if (!IsA(command, AlterExtensionStmt) ||
+		strcmp(((const AlterExtensionStmt *) command)->extname, "stream_state") != 0)
+		return;
+	CommandCounterIncrement();
+	PushActiveSnapshot(GetTransactionSnapshot());
+	foreach(cell, users_all())
+		meaning_warn_if_impure(lfirst_oid(cell));
+	PopActiveSnapshot();
+}
+
+static void
+check_and_rebuild(Oid relid)
+{
+	locks_exclude_logging(relid);
+	target_invalidate(relid);
+	check_purity(&relid);
 	capture_everything(relid);
 }
 
@@ -168,6 +229,7 @@ meaning_report_changes(void)
 {
 	ListCell *cell;
 
+	warn_after_update(running->command);
 	if (is_following())
 		note_statement(running->command);
 	if (running->affected == NIL)
@@ -188,8 +250,7 @@ meaning_end_statement(void)
 	running = running->outer;
 }
 
-/* Call when a target has moved.  Names in a function's body are looked up in the target's schema.
- */
+/* Call when a target has moved.  Names in a function's body are looked up in its schema. */
 void
 meaning_note_move(const Target *target)
 {
@@ -229,6 +290,51 @@ compare_fields(Oid relid, void *before)
 	note_targets(users_linked(TypeRelationId, type));
 	if (get_rel_relkind(relid) == RELKIND_VIEW)
 		note_users_of_type(users_reading(relid), type, false);
+}
+
+/* Locks a view's functions and types against change.  Returns those that can change at all. */
+static List *
+lock_uses(const Uses *uses)
+{
+	List *changeable = NIL;
+	ListCell *cell;
+
+	foreach(cell, uses->functions)
+	{
+		if (uses_is_user_function(lfirst_oid(cell)))
+			changeable = lappend_oid(changeable, lfirst_oid(cell));
+	}
+	foreach(cell, uses->types)
+	{
+		Oid type = lfirst_oid(cell);
+
+		if (!uses_is_built_in(type) || type == REGCONFIGOID || type == REGDICTIONARYOID)
+			changeable = lappend_oid(changeable, type);
+		if (OidIsValid(get_typ_typrelid(type)))
+			LockRelationOid(get_typ_typrelid(type), AccessShareLock);
+	}
+	if (changeable != NIL)
+		lock_meanings(MATERIALIZING);
+	return changeable;
+}
+
+/*
+ * Analyzes a view for a new target, and keeps its meaning from changing until the transaction ends.
+ * A change that had to be waited for can bring in more objects, so this goes on until none has.
+ */
+Analysis *
+meaning_analyze_view(Oid view)
+{
+	Analysis *analysis = analyze_view(view);
+	List *locked = NIL;
+	List *used;
+
+	while (!equal(used = lock_uses(analysis->uses), locked))
+	{
+		locked = used;
+		analysis = analyze_view(view);
+	}
+	return analysis;
 }
 
 void

@@ -23,6 +23,8 @@ extern void meaning_begin_statement(MeaningStatement *inner, const Node *command
 extern void meaning_note_access(ObjectAccessType access, Oid classid, Oid objectid);
 extern void meaning_report_changes(void);
 extern void meaning_end_statement(void);
+extern Analysis *meaning_analyze_view(Oid view);
+extern void meaning_warn_if_impure(Oid target);
 extern void meaning_note_move(const Target *target);
 
 #endif /* STREAM_STATE_VIEWS_DDL_MEANING_H */
