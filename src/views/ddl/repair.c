@@ -132,14 +132,6 @@ inspect(const Target *target, List **marked)
 	return complete;
 }
 
-bool
-repair_lacks_triggers(const Target *target)
-{
-	List *marked = NIL;
-
-	return !inspect(target, &marked);
-}
-
 static void
 add_missing_triggers(const Target *target)
 {

@@ -10,7 +10,6 @@
 
 extern void repair_mark_target(Oid relid);
 extern void repair_mark_new_triggers(Oid relid, const TriggerDesc *before);
-extern bool repair_lacks_triggers(const Target *target);
 extern bool repair_target(Oid relid, bool in_worker);
 
 extern const JobKind repair_job;
