@@ -19,7 +19,7 @@
 
 #include "common/compat.h"
 #include "forms/live/check.h"
-#include "forms/live/live.h"
+#include "forms/live/entry.h"
 #include "forms/site.h"
 
 /* Why a place is wrong for a live call. */

@@ -26,7 +26,7 @@
 
 #include "forms/live/check.h"
 #include "forms/live/inlining.h"
-#include "forms/live/live.h"
+#include "forms/live/entry.h"
 #include "forms/scope.h"
 
 static List *forbidden;

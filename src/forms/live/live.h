@@ -46,11 +46,6 @@ typedef struct LiveBinding
 	Converter *to_key[FLEXIBLE_ARRAY_MEMBER];
 } LiveBinding;
 
-extern PGDLLEXPORT Datum live_keyed(PG_FUNCTION_ARGS);
-extern PGDLLEXPORT Datum live_call(PG_FUNCTION_ARGS);
-extern PGDLLEXPORT Datum live_begin(PG_FUNCTION_ARGS);
-extern PGDLLEXPORT Datum live_give(PG_FUNCTION_ARGS);
-
 extern compat_noreturn void live_refuse_key(void);
 extern LiveBinding *live_bind(const LivePlan *plan, const Store *store);
 

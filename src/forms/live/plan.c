@@ -28,6 +28,7 @@
 
 #include "common/compat.h"
 #include "forms/live/check.h"
+#include "forms/live/entry.h"
 #include "forms/live/live.h"
 #include "forms/live/naming.h"
 #include "forms/scope.h"

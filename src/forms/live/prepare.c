@@ -33,7 +33,7 @@
 #include "forms/aggregate/step.h"
 #include "forms/live/check.h"
 #include "forms/live/inlining.h"
-#include "forms/live/live.h"
+#include "forms/live/entry.h"
 #include "forms/live/naming.h"
 #include "forms/live/paths.h"
 #include "forms/live/prepare.h"

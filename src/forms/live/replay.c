@@ -16,7 +16,6 @@
 
 #include "common/compat.h"
 #include "forms/live/check.h"
-#include "forms/live/live.h"
 #include "forms/live/prepare.h"
 #include "forms/live/replay.h"
 #include "forms/scope.h"
