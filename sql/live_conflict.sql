@@ -52,7 +52,6 @@ SELECT leaves(s || ' ON CONFLICT DO NOTHING', :right) FROM unnest(ARRAY[
 SELECT leaves('INSERT INTO t VALUES (1, 40, add(40)); WITH w AS (SELECT add(40) AS r) INSERT INTO t VALUES (1, 40, (TABLE w)) ON CONFLICT DO NOTHING', '40; a40');
 SELECT leaves('WITH w AS (INSERT INTO t SELECT id, amount, ADD FROM src ON CONFLICT DO NOTHING) SELECT', :right);
 SELECT leaves('EXPLAIN ANALYZE INSERT INTO t SELECT id, amount, ADD FROM src ON CONFLICT DO NOTHING', :right);
-SELECT leaves('INSERT INTO t SELECT id, amount FROM src WHERE add(amount) > 0 ON CONFLICT DO NOTHING', '- -; a70');
 ALTER TABLE t ALTER balance SET DEFAULT add(100);
 SELECT leaves('INSERT INTO t VALUES (1), (1), (2) ON CONFLICT DO NOTHING', '100 200; a200');
 ALTER TABLE t ALTER balance DROP DEFAULT;
@@ -77,7 +76,9 @@ SELECT leaves(s || ' ON CONFLICT DO NOTHING', '40 110; a110') FROM unnest(ARRAY[
     'WITH a AS (INSERT INTO audit SELECT amount FROM src RETURNING add(n) AS r) INSERT INTO t SELECT r / 100, 0, r FROM a']) s;
 SELECT leaves($$INSERT INTO t SELECT id, add(amount, 'b'), r FROM (SELECT *, ADD AS r FROM src) s WHERE r > 0 ON CONFLICT DO NOTHING$$, '40 110; a110 b70');
 SELECT leaves('INSERT INTO t VALUES (1); INSERT INTO t SELECT id, amount, ADD FROM src OFFSET 1 ON CONFLICT DO NOTHING', '- 70; a70');
-SELECT leaves('INSERT INTO t VALUES (1); INSERT INTO t SELECT id FROM src WHERE add(amount) > 50 ON CONFLICT DO NOTHING', '- -; a70');
+SELECT leaves('INSERT INTO t SELECT id, amount FROM src WHERE add(amount) > 0 ON CONFLICT DO NOTHING', '- -; a110');
+SELECT leaves('INSERT INTO t VALUES (1); INSERT INTO t SELECT 1, (SELECT add(1, ''b'')) WHERE add(40) > 0 ON CONFLICT DO NOTHING', '-; a40');
+SELECT leaves('INSERT INTO t VALUES (2); INSERT INTO t SELECT id, r FROM (SELECT id, add(amount) AS r, row_number() OVER (PARTITION BY id) FROM src) s WHERE row_number < 2 ON CONFLICT DO NOTHING', '- -; a110');
 SELECT leaves($$WITH w AS (INSERT INTO t SELECT id, amount, ADD FROM src ON CONFLICT DO NOTHING RETURNING *) SELECT add(amount, 'b') FROM w$$, '40 70; a70 b70');
 
 -- So do those that are filtered or joined in a subquery of an expression, but not that subquery's own.

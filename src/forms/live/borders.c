@@ -5,9 +5,9 @@
  * conflict.c undoes the calls that were made for a discarded row.  A call can hide in any function,
  * so the plan is not searched for calls.  It is divided into regions instead, from the top down:
  *
- * - A node that hands each row on as it gets it belongs to the row, and so does the filter and the
- *   projection of the node below the last such one.
- * - Below a filter or a join, calls belong to rows of their own, and are kept.
+ * - A node that hands each row on as it gets it belongs to the row, and so does the projection of
+ *   the node below the last such one.
+ * - In a filter or a join, and below one, calls belong to rows of their own, and are kept.
  * - Below a node that reads ahead or combines rows, such as a sort, calls cannot be tied to a
  *   single row.  Nor can those of a plan that runs once for many rows, or of a WITH query that
  *   others read too.
@@ -153,19 +153,29 @@ input_region(const PlanState *node, Region *rows)
 	}
 }
 
-/* The region for what a node evaluates besides its filter and projection. */
+static bool
+is_one_row(const PlanState *node)
+{
+	return IsA(node, ResultState) && outerPlanState(node) == NULL;
+}
+
+/* A window applies an outer query's filter after its projection, which is then under the filter. */
+static bool
+filters_output(const PlanState *node)
+{
+	return IsA(node, WindowAggState) &&
+		   (node->qual != NULL || ((const WindowAggState *) node)->runcondition != NULL);
+}
+
+/* The region for what a node evaluates besides its projection. */
 static Region *
 own_region(const PlanState *node, Region *input)
 {
-	bool is_result = IsA(node, ResultState);
-
-	if (input == NULL)
+	if (input == NULL || (IsA(node, ResultState) && ((const ResultState *) node)->resconstantqual))
 		return NULL;
-	if (IsA(node, ValuesScanState) || (is_result && outerPlanState(node) == NULL))
+	if (IsA(node, ValuesScanState) || is_one_row(node))
 		return input->one_row;
-	if (IsA(node, LimitState) || (is_result && ((const ResultState *) node)->resconstantqual))
-		return input->untied;
-	return input;
+	return IsA(node, LimitState) ? input->untied : input;
 }
 
 /* Subqueries in expressions are left to mark_subquery. */
@@ -206,10 +216,12 @@ mark_node(Survey *survey, PlanState *node, Region *rows)
 {
 	Region *input = input_region(node, rows);
 	Parent parent = {survey, node, own_region(node, input), input};
+	Region *output = is_one_row(node) ? rows->one_row : rows;
 
-	/* All that a Result without input computes is for its one row. */
-	if (parent.region != rows && !(IsA(node, ResultState) && parent.region == rows->one_row))
-		conflict_wrap_output(node, rows);
+	if (filters_output(node))
+		return NULL;
+	if (parent.region != output)
+		conflict_wrap_output(node, output);
 	if (input != NULL && IsA(node, CteScanState))
 		mark_cte(survey, ((CteScanState *) node)->cteplanstate, input);
 	if (input != NULL)

@@ -46,14 +46,14 @@ typedef struct Wrapper
 	ExecProcNodeMtd node;
 } Wrapper;
 
-/* What a wrapped projection or filter needs. */
-typedef struct Expression
+/* What a wrapped projection needs. */
+typedef struct Projection
 {
+	ProjectionInfo copy; /* takes the original's place */
 	ExprState *original;
 	Region *region;
 	const Wrapper *filter; /* if set, the region is that of this node's reader */
-	Insert *settles;	   /* whose calls so far are kept if the result is false */
-} Expression;
+} Projection;
 
 /* One execution of a statement that has such INSERTs.  It lives in the executor's memory. */
 struct Execution
@@ -125,17 +125,6 @@ decide_row(Insert *insert, bool was_returned)
 	undo_roll_back(&insert->log);
 }
 
-/* Keeps the calls that have been made since the last row. */
-static void
-keep_calls(Insert *insert)
-{
-	if (insert->log.newest == NULL && insert->log.row == 0)
-		return;
-	undo_keep(&insert->log);
-	insert->updated = NULL;
-	expiry_deliver_if_due();
-}
-
 /* Undoes or keeps the calls of the row that the INSERT has just dealt with, if there is one. */
 static void
 settle_row(Insert *insert, bool was_returned)
@@ -143,7 +132,11 @@ settle_row(Insert *insert, bool was_returned)
 	if (insert->has_row && (insert->log.newest != NULL || has_any_untied_calls(insert)))
 		decide_row(insert, was_returned);
 	insert->has_row = false;
-	keep_calls(insert);
+	if (insert->log.newest == NULL && insert->log.row == 0)
+		return;
+	undo_keep(&insert->log);
+	insert->updated = NULL;
+	expiry_deliver_if_due();
 }
 
 /* A retry whose SET changes nothing still fires BEFORE UPDATE triggers, and those can. */
@@ -310,21 +303,19 @@ run_shared(PlanState *node)
 	return run_in_region(node, wrapper, wrapper->region);
 }
 
-/* The wrapper of a projection or a filter.  A row that fails the filter keeps its calls. */
+/* The wrapper of a projection. */
 static Datum
-run_expression(ExprState *state, ExprContext *econtext, bool *isnull)
+run_projection(ExprState *state, ExprContext *econtext, bool *isnull)
 {
-	const Expression *expression = state->evalfunc_private;
-	Region *region = expression->filter != NULL ? expression->filter->reader : expression->region;
+	const Projection *projection = state->evalfunc_private;
+	Region *region = projection->filter != NULL ? projection->filter->reader : projection->region;
 	UndoScope *outer = undo_scope;
 	UndoScope kept;
 	Datum result;
 
 	undo_scope = enter_region(region, &kept);
-	result = expression->original->evalfunc(expression->original, econtext, isnull);
+	result = projection->original->evalfunc(projection->original, econtext, isnull);
 	undo_scope = outer;
-	if (is_running(expression->settles) && !DatumGetBool(result))
-		keep_calls(expression->settles);
 	return result;
 }
 
@@ -429,44 +420,24 @@ conflict_wrap_once(Execution *execution, PlanState *node)
 }
 
 static void
-wrap_expression(ExprState *copy, ExprState *original, Expression how)
+wrap_projection(PlanState *node, Region *region, const Wrapper *filter)
 {
-	Expression *expression = palloc(sizeof(Expression));
+	Projection *projection;
 
-	*expression = how;
-	expression->original = original;
-	*copy = *original;
-	copy->evalfunc = run_expression;
-	copy->evalfunc_private = expression;
+	if (node->ps_ProjInfo == NULL)
+		return;
+	projection = palloc(sizeof(Projection));
+	*projection = (Projection){*node->ps_ProjInfo, &node->ps_ProjInfo->pi_state, region, filter};
+	projection->copy.pi_state.evalfunc = run_projection;
+	projection->copy.pi_state.evalfunc_private = projection;
+	node->ps_ProjInfo = &projection->copy;
 }
 
-static void
-wrap_output(PlanState *node, Expression how)
-{
-	ProjectionInfo *projection = node->ps_ProjInfo;
-	ExprState *filter = node->qual;
-
-	if (filter != NULL)
-	{
-		node->qual = palloc(sizeof(ExprState));
-		wrap_expression(node->qual, filter, how);
-	}
-	if (projection != NULL)
-	{
-		how.settles = NULL;
-		node->ps_ProjInfo = palloc(sizeof(ProjectionInfo));
-		*node->ps_ProjInfo = *projection;
-		wrap_expression(&node->ps_ProjInfo->pi_state, &projection->pi_state, how);
-	}
-}
-
-/* Makes a node's filter and projection run in a region, whatever the rest of it runs in. */
+/* Makes a node's projection run in a region, whatever the rest of it runs in. */
 void
 conflict_wrap_output(PlanState *node, Region *region)
 {
-	Insert *settles = region->scope.mode == UNDO_RECORD ? region->insert : NULL;
-
-	wrap_output(node, (Expression){.region = region, .settles = settles});
+	wrap_projection(node, region, NULL);
 }
 
 /* Keeps the calls below a filter or a join in a subquery, whichever region runs the subquery. */
@@ -476,5 +447,5 @@ conflict_wrap_filter(Execution *execution, PlanState *node)
 	Wrapper *wrapper = wrap_node(execution, node, run_filter);
 
 	wrapper->is_filter = true;
-	wrap_output(node, (Expression){.filter = wrapper});
+	wrap_projection(node, NULL, wrapper);
 }
