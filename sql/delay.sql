@@ -118,7 +118,30 @@ INSERT INTO known VALUES (3);
 COMMIT;
 SELECT delay('checks', 4, delay => '0');
 TABLE checked;
-DROP TABLE checks, checked, known;
+
+-- A delivery leaves the caller's choice of constraints, and its pending checks, as they were.
+CREATE TABLE spread (value int REFERENCES known DEFERRABLE) PARTITION BY LIST (value);
+CREATE TABLE spread_all PARTITION OF spread DEFAULT;
+SELECT stream_state.create_delay('spreads', 'int', '0', release_to => 'spread');
+BEGIN;
+SET CONSTRAINTS ALL IMMEDIATE;
+INSERT INTO known VALUES (5);
+SELECT delay('checks', 5, delay => '0');
+INSERT INTO checked VALUES (6);
+ROLLBACK;
+BEGIN;
+SET CONSTRAINTS ALL DEFERRED;
+INSERT INTO spread VALUES (7);
+SELECT delay('spreads', 1);
+INSERT INTO spread VALUES (8);
+INSERT INTO known VALUES (7), (8);
+COMMIT;
+BEGIN;
+SET CONSTRAINTS ALL DEFERRED;
+SELECT delay('spreads', 9);
+ROLLBACK;
+TABLE spread;
+DROP TABLE checks, checked, spreads, spread, known;
 
 BEGIN READ ONLY;
 SELECT delay('q', 1, at(0));

@@ -41,6 +41,7 @@
 #include "views/upkeep/capture.h"
 #include "views/upkeep/stats.h"
 #include "views/upkeep/target.h"
+#include "worker/immediate.h"
 #include "worker/job.h"
 #include "worker/shared.h"
 
@@ -133,7 +134,10 @@ on_executor_start(QueryDesc *query, int flags)
 	next_executor_start(query, flags);
 	xact_begin_query(query);
 	if (!(flags & EXEC_FLAG_EXPLAIN_ONLY))
+	{
 		borders_mark_query(query);
+		immediate_begin_query(query);
+	}
 	live_keep_rows(query);
 }
 

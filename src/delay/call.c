@@ -393,52 +393,6 @@ keep_results(FuncCallContext *call, const DelayQueue *queue, List *items, Oid ty
 	call->user_fctx = results;
 }
 
-/* The names of the initially deferred constraints that an insert into a table must meet. */
-static List *
-deferred_constraints(Oid relid)
-{
-	Relation rel = table_open(relid, RowExclusiveLock);
-	const TriggerDesc *triggers = catalog_copy_triggers(relid);
-	List *names = NIL;
-
-	for (int i = 0; triggers != NULL && i < triggers->numtriggers; i++)
-	{
-		const Trigger *trigger = &triggers->triggers[i];
-
-		if (trigger->tginitdeferred && TRIGGER_FOR_INSERT(trigger->tgtype))
-			names = lappend(names, makeRangeVar(get_namespace_name(RelationGetNamespace(rel)),
-												get_constraint_name(trigger->tgconstraint), -1));
-	}
-	table_close(rel, NoLock);
-	return names;
-}
-
-static void
-set_constraints(List *names, bool deferred)
-{
-	ConstraintsSetStmt *statement = makeNode(ConstraintsSetStmt);
-
-	statement->constraints = names;
-	statement->deferred = deferred;
-	if (names != NIL) /* which would mean all */
-		AfterTriggerSetState(statement);
-}
-
-/*
- * Delivers DelayItems in the caller's transaction.  A check deferred to its commit would run with
- * the caller's rights, so release_to's constraints are immediate meanwhile.
- */
-static void
-deliver_at_once(DelayQueue *queue, List *items)
-{
-	List *constraints = items != NIL ? deferred_constraints(queue->release_to) : NIL;
-
-	set_constraints(constraints, false);
-	if (items != NIL)
-		delay_deliver(queue, items);
-	set_constraints(constraints, true);
-}
-
 /* Runs "release" once, and hands the DelayItems that it gives to release_to or to the caller. */
 static Datum
 return_released(FunctionCallInfo fcinfo, const char *name,
@@ -465,10 +419,10 @@ return_released(FunctionCallInfo fcinfo, const char *name,
 		items = release(fcinfo, queue, type);
 		if (items != NIL)
 			undo_note_value_released();
-		if (OidIsValid(queue->release_to))
-			deliver_at_once(queue, items);
-		else
+		if (!OidIsValid(queue->release_to))
 			keep_results(call, queue, items, type);
+		else if (items != NIL)
+			delay_deliver(queue, items);
 		SPI_finish();
 	}
 

@@ -3,8 +3,8 @@
  *		Inserting rows into a user's table for a relation's owner.
  *
  * The inserts are made in the caller's transaction, which also takes the rows from their sender, so
- * each row arrives exactly once.  They run as a security-restricted operation, which cannot queue a
- * deferred trigger: a table that has one rejects every row unless constraints are immediate.
+ * each row arrives exactly once.  They run as a security-restricted operation, with their
+ * deferrable constraints checked at once; see immediate.c.
  */
 #include "postgres.h"
 
@@ -15,6 +15,7 @@
 #include "common/catalog.h"
 #include "common/run_as.h"
 #include "worker/delivery.h"
+#include "worker/immediate.h"
 #include "worker/job.h"
 
 /* After so many inserts have timed out on a lock, the other rows are left for later. */
@@ -100,9 +101,8 @@ delivery_prepare(Oid table, List *columns, int nparameters, Oid *types, MemoryCo
 
 /* Inserts rows up to the end, or up to one that is known to be rejected. */
 static void
-insert_run(void *arg)
+insert_as_owner(Run *run)
 {
-	Run *run = arg;
 	const Delivery *delivery = run->delivery;
 	Oid owner = delivery->owner;
 	SPIPlanPtr plan;
@@ -126,6 +126,23 @@ insert_run(void *arg)
 	}
 	SPI_finish();
 	run_as_end(&saved);
+}
+
+static void
+insert_run(void *run)
+{
+	bool was_wanted = immediate_is_wanted;
+
+	immediate_is_wanted = true;
+	PG_TRY();
+	{
+		insert_as_owner(run);
+	}
+	PG_FINALLY();
+	{
+		immediate_is_wanted = was_wanted;
+	}
+	PG_END_TRY();
 }
 
 /* Inserts all the rows, or raises the table's error.  With none, it checks that some could be. */
