@@ -292,46 +292,39 @@ compare_fields(Oid relid, void *before)
 		note_users_of_type(users_reading(relid), type, false);
 }
 
-/* Locks a view's functions and types against change.  Returns those that can change at all. */
-static List *
+/* Locks a view's functions and types against change.  Returns false if none of them can change. */
+static bool
 lock_uses(const Uses *uses)
 {
-	List *changeable = NIL;
+	bool changeable = uses_any_user_function(uses);
 	ListCell *cell;
 
-	foreach(cell, uses->functions)
-	{
-		if (uses_is_user_function(lfirst_oid(cell)))
-			changeable = lappend_oid(changeable, lfirst_oid(cell));
-	}
 	foreach(cell, uses->types)
 	{
 		Oid type = lfirst_oid(cell);
 
-		if (!uses_is_built_in(type) || type == REGCONFIGOID || type == REGDICTIONARYOID)
-			changeable = lappend_oid(changeable, type);
+		changeable |= !uses_is_built_in(type) || type == REGCONFIGOID || type == REGDICTIONARYOID;
 		if (OidIsValid(get_typ_typrelid(type)))
 			LockRelationOid(get_typ_typrelid(type), AccessShareLock);
 	}
-	if (changeable != NIL)
+	if (changeable)
 		lock_meanings(MATERIALIZING);
 	return changeable;
 }
 
 /*
  * Analyzes a view for a new target, and keeps its meaning from changing until the transaction ends.
- * A change that had to be waited for can bring in more objects, so this goes on until none has.
+ * A change that had to be waited for can bring in more types, so this goes on until none has.
  */
 Analysis *
 meaning_analyze_view(Oid view)
 {
 	Analysis *analysis = analyze_view(view);
 	List *locked = NIL;
-	List *used;
 
-	while (!equal(used = lock_uses(analysis->uses), locked))
+	while (!equal(analysis->uses->types, locked) && lock_uses(analysis->uses))
 	{
-		locked = used;
+		locked = analysis->uses->types;
 		analysis = analyze_view(view);
 	}
 	return analysis;

@@ -1,6 +1,6 @@
 /*
  * columns.c
- *		Describing the columns of a store or a log, and comparing those of two rows.
+ *		Describing the columns of a store or a log, and comparing and copying those of rows.
  */
 #include "postgres.h"
 
@@ -35,4 +35,15 @@ columns_are_identical(const TupleTableSlot *a, const TupleTableSlot *b, int colu
 		return a->tts_isnull[column] == b->tts_isnull[column];
 	return datum_image_eq(a->tts_values[column], b->tts_values[column], type->attbyval,
 						  type->attlen);
+}
+
+/* Makes "to" hold the first columns of "from", and NULL in the rest. */
+void
+columns_copy(TupleTableSlot *to, const TupleTableSlot *from, int count)
+{
+	ExecClearTuple(to);
+	memset(to->tts_isnull, true, to->tts_tupleDescriptor->natts * sizeof(bool));
+	memcpy(to->tts_values, from->tts_values, count * sizeof(Datum));
+	memcpy(to->tts_isnull, from->tts_isnull, count * sizeof(bool));
+	ExecStoreVirtualTuple(to);
 }

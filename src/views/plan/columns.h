@@ -1,6 +1,6 @@
 /*
  * columns.h
- *		Describing the columns of a store or a log, and comparing those of two rows.
+ *		Describing the columns of a store or a log, and comparing and copying those of rows.
  */
 #ifndef STREAM_STATE_VIEWS_PLAN_COLUMNS_H
 #define STREAM_STATE_VIEWS_PLAN_COLUMNS_H
@@ -10,5 +10,6 @@
 
 extern List *columns_add(List *columns, const char *prefix, Oid type, Oid collation);
 extern bool columns_are_identical(const TupleTableSlot *a, const TupleTableSlot *b, int column);
+extern void columns_copy(TupleTableSlot *to, const TupleTableSlot *from, int count);
 
 #endif /* STREAM_STATE_VIEWS_PLAN_COLUMNS_H */

@@ -22,6 +22,7 @@
 #include "utils/typcache.h"
 
 #include "store/store.h"
+#include "views/plan/columns.h"
 #include "views/plan/query.h"
 #include "views/plan/resume.h"
 #include "views/upkeep/fold.h"
@@ -115,24 +116,13 @@ input_begin(const Stage *stage, int kilobytes, Progress *progress)
 	return input;
 }
 
-/* Makes "to" hold the first columns of "from", and NULL in the rest. */
-static void
-store_columns(TupleTableSlot *to, const TupleTableSlot *from, int count)
-{
-	ExecClearTuple(to);
-	memset(to->tts_isnull, true, to->tts_tupleDescriptor->natts * sizeof(bool));
-	memcpy(to->tts_values, from->tts_values, count * sizeof(Datum));
-	memcpy(to->tts_isnull, from->tts_isnull, count * sizeof(bool));
-	ExecStoreVirtualTuple(to);
-}
-
 /* Adds the input row that "row" starts with. */
 void
 input_add_row(TupleTableSlot *row, void *arg)
 {
 	Input *input = arg;
 
-	store_columns(input->slot, row, input->stage->input_desc->natts);
+	columns_copy(input->slot, row, input->stage->input_desc->natts);
 	tuplesort_puttupleslot(input->sort, input->slot);
 	input->rows++;
 	progress_count(input->progress, "read");
@@ -142,7 +132,7 @@ input_add_row(TupleTableSlot *row, void *arg)
 void
 input_mark_key(const Stage *stage, const TupleTableSlot *row, TupleTableSlot *marker)
 {
-	store_columns(marker, row, stage->nkeys);
+	columns_copy(marker, row, stage->nkeys);
 	marker->tts_values[STAGE_CHANGE(stage)] = Int16GetDatum(CHANGE_KEY);
 	marker->tts_isnull[STAGE_CHANGE(stage)] = false;
 }
@@ -230,7 +220,7 @@ row_is_marker(const Step *step)
 }
 
 static void
-copy_columns(const TupleTableSlot *row, int first, int count, Datum *values, bool *isnull)
+copy_values(const TupleTableSlot *row, int first, int count, Datum *values, bool *isnull)
 {
 	for (int i = 0; i < count; i++)
 	{
@@ -255,7 +245,7 @@ lock_key(Pass *pass, const Step *step)
 	key->isnull = (bool *) (key->values + nkeys + nstates);
 	key->state.values = key->values + nkeys;
 	key->state.isnull = key->isnull + nkeys;
-	copy_columns(step->row, 0, nkeys, key->values, key->isnull);
+	copy_values(step->row, 0, nkeys, key->values, key->isnull);
 
 	store_lock_key(pass->store, key->values, key->isnull, &key->state);
 	if (!key->state.exists || pass->late_keys == NULL)
@@ -295,7 +285,7 @@ apply_row(Pass *pass, Step *step, int64 row_number, Tuplestorestate *results)
 	ListCell *cell;
 
 	pass->econtext->ecxt_scantuple = step->row;
-	store_columns(result, step->row, column);
+	columns_copy(result, step->row, column);
 	foreach(cell, step->resumers)
 	{
 		result->tts_values[column] =
@@ -317,8 +307,8 @@ save_state(const Step *step, Key *key, int64 rows)
 
 	values[stage->first_state] = Int64GetDatum(rows);
 	isnull[stage->first_state] = false;
-	copy_columns(step->last_row, STAGE_POSITION(stage), list_length(stage->order),
-				 values + stage->first_state + 1, isnull + stage->first_state + 1);
+	copy_values(step->last_row, STAGE_POSITION(stage), list_length(stage->order),
+				values + stage->first_state + 1, isnull + stage->first_state + 1);
 	foreach(cell, step->resumers)
 		resume_save(lfirst(cell), values, isnull);
 }

@@ -301,10 +301,8 @@ write_pairs(Pairing *pairing, TupleDesc desc, Edit *edit)
 	{
 		if (pairing_ctid(row) != NULL)
 			continue;
-		ExecClearTuple(new_row);
-		memcpy(new_row->tts_values, row->tts_values, desc->natts * sizeof(Datum));
-		memcpy(new_row->tts_isnull, row->tts_isnull, desc->natts * sizeof(bool));
-		edit_insert(edit, ExecStoreVirtualTuple(new_row));
+		columns_copy(new_row, row, desc->natts);
+		edit_insert(edit, new_row);
 	}
 	tuplestore_end(pairing->unpaired);
 	tuplestore_end(pairing->updates);
