@@ -137,6 +137,10 @@ SELECT left(pg_temp.try($$INSERT INTO parts VALUES (1, 1)$$), 2);
 DELETE FROM parts WHERE id = 11;
 SELECT won_by, id FROM prizes JOIN ranks_now USING (k, row_number);
 ROLLBACK;
+-- Without ON DELETE CASCADE, the deleted row's prize does not pass to the row that takes its rank.
+ALTER TABLE prizes DROP CONSTRAINT prizes_k_row_number_fkey,
+                   ADD FOREIGN KEY (k, row_number) REFERENCES ranks_now (k, row_number) ON UPDATE CASCADE;
+SELECT left(pg_temp.try($$DELETE FROM parts WHERE id = 11$$), 2);
 DROP TABLE prizes;
 DELETE FROM parts WHERE id = 12;
 TRUNCATE seen;

@@ -33,7 +33,7 @@ struct Edit
 	MemoryContext context;
 	ArrayBuildState *deletions; /* the ctids for the next DELETE, or NULL */
 	Tuplestorestate *rows;		/* for the next UPDATE or INSERT */
-	List *shifted_keys;			/* as in Pairing */
+	const Pairing *pairing;		/* NULL before edit_update */
 };
 
 Edit *
@@ -50,22 +50,33 @@ edit_begin(Target *target, int kilobytes)
 }
 
 /*
- * ON UPDATE CASCADE works a row at a time.  If 1 becomes 2 and then 2 becomes 3, it takes the rows
- * that referred to 1 all the way to 3.  Left as they are, they would refer to whichever row has
- * taken 1.  So a change to a value that is referred to is refused, as a table refuses the same
- * UPDATE for its duplicates.
+ * Keeps a reference from ending up at another row, which has taken its value.  ON UPDATE CASCADE
+ * works a row at a time: if 1 becomes 2 and then 2 becomes 3, it takes the rows that referred to 1
+ * all the way to 3.  ON DELETE NO ACTION is content with any row that has the value.  So both act
+ * as RESTRICT.  Returns whether either does.
  */
-static void
-restrict_instead_of_cascading(TriggerDesc *triggers, List *indexes)
+static bool
+restrict_references(const Edit *edit, EState *estate)
 {
+	const Pairing *pairing = edit->pairing;
+	TriggerDesc *triggers;
+
+	if (pairing == NULL ||
+		(pairing->taken_from_updated == NIL && pairing->taken_from_deleted == NIL))
+		return false;
+	triggers = ExecGetTriggerResultRel(estate, edit->target->relid, NULL)->ri_TrigDesc;
 	for (int i = 0; i < triggers->numtriggers; i++)
 	{
 		Trigger *trigger = &triggers->triggers[i];
 
 		if (trigger->tgfoid == F_RI_FKEY_CASCADE_UPD &&
-			list_member_oid(indexes, trigger->tgconstrindid))
+			list_member_oid(pairing->taken_from_updated, trigger->tgconstrindid))
 			trigger->tgfoid = F_RI_FKEY_RESTRICT_UPD;
+		else if (trigger->tgfoid == F_RI_FKEY_NOACTION_DEL &&
+				 list_member_oid(pairing->taken_from_deleted, trigger->tgconstrindid))
+			trigger->tgfoid = F_RI_FKEY_RESTRICT_DEL;
 	}
+	return true;
 }
 
 static void
@@ -73,7 +84,7 @@ explain_restriction(void *target)
 {
 	if (geterrcode() == ERRCODE_FOREIGN_KEY_VIOLATION || geterrcode() == ERRCODE_RESTRICT_VIOLATION)
 		errcontext(
-			"ON UPDATE CASCADE acts as RESTRICT where a key's values pass between rows of \"%s\"",
+			"a foreign key with ON UPDATE CASCADE acts as RESTRICT where its values pass between rows of \"%s\"",
 			((const Target *) target)->name);
 }
 
@@ -83,13 +94,8 @@ fire_triggers(const Edit *edit)
 	EState *estate = CreateExecutorState();
 	ErrorContextCallback callback = {error_context_stack, explain_restriction, edit->target};
 
-	if (edit->shifted_keys != NIL)
-	{
-		restrict_instead_of_cascading(
-			ExecGetTriggerResultRel(estate, edit->target->relid, NULL)->ri_TrigDesc,
-			edit->shifted_keys);
+	if (restrict_references(edit, estate))
 		error_context_stack = &callback;
-	}
 	query_push_latest_snapshot();
 	AfterTriggerEndQuery(estate);
 	error_context_stack = callback.previous;
@@ -244,7 +250,7 @@ edit_update(Edit *edit, const Pairing *pairing)
 
 	Assert(tuplestore_tuple_count(edit->rows) == 0);
 	flush_deletions(edit);
-	edit->shifted_keys = pairing->shifted_keys;
+	edit->pairing = pairing;
 	if (pairing->may_collide && tuplestore_tuple_count(pairing->updates) > 0)
 	{
 		update_together(edit, pairing->updates);

@@ -259,21 +259,21 @@ pair_on_key(Pairing *pairing, IdentifyingKey *key, Tuplestorestate *replaced)
 	tuplesort_end(walk.sort);
 }
 
-/* Does one updated row take a value of the key that another gives up? */
+/* Does an updated row take a value of the key that another row, among "old_rows", gives up? */
 static bool
-values_change_rows(const Pairing *pairing, IdentifyingKey *key, Tuplestorestate *replaced)
+value_is_taken(const Pairing *pairing, IdentifyingKey *key, Tuplestorestate *old_rows)
 {
-	Walk walk = begin_walk(pairing, key, replaced, pairing->updates);
+	Walk walk = begin_walk(pairing, key, old_rows, pairing->updates);
 	bool found = false;
 
 	while (!found && advance(&walk))
-		found = key_repeats(&walk) &&
+		found = key_repeats(&walk) && pairing_ctid(walk.row) != NULL &&
 				!ItemPointerEquals(pairing_ctid(walk.before), pairing_ctid(walk.row));
 	tuplesort_end(walk.sort);
 	return found;
 }
 
-/* Moves the pairs from "unpaired" to "updates", and sets "shifted_keys". */
+/* Moves the pairs from "unpaired" to "updates", and finds the keys whose values are taken. */
 void
 pairing_run(Pairing *pairing)
 {
@@ -288,8 +288,10 @@ pairing_run(Pairing *pairing)
 	{
 		IdentifyingKey *key = lfirst(cell);
 
-		if (key->cascades && values_change_rows(pairing, key, replaced))
-			pairing->shifted_keys = lappend_oid(pairing->shifted_keys, key->index);
+		if (key->cascades && value_is_taken(pairing, key, replaced))
+			pairing->taken_from_updated = lappend_oid(pairing->taken_from_updated, key->index);
+		if (key->cascades && value_is_taken(pairing, key, pairing->unpaired))
+			pairing->taken_from_deleted = lappend_oid(pairing->taken_from_deleted, key->index);
 	}
 	if (replaced != NULL)
 		tuplestore_end(replaced);

@@ -19,8 +19,9 @@ typedef struct Pairing
 	/* Has the target several unique or exclusion constraints, so that updates can collide? */
 	bool may_collide;
 
-	/* The indexes with ON UPDATE CASCADE in which a value passes from one row to another. */
-	List *shifted_keys;
+	/* The indexes with ON UPDATE CASCADE in which an updated row takes another row's value. */
+	List *taken_from_updated;
+	List *taken_from_deleted;
 } Pairing;
 
 extern Pairing *pairing_begin(const Target *target, int kilobytes);
