@@ -190,7 +190,7 @@ make_runner(const CallSite *site, PlanState *parent, ExprContext *econtext, Wind
 	Runner *runner = palloc0(sizeof(Runner));
 	OperatorCall *call = &runner->call;
 	bool uses_age;
-	List *readers = scope_readers(site, &uses_age);
+	List *accessors = scope_accessors(site, &uses_age);
 
 	call->op = site->op;
 	call->value_type = getBaseType(site_value_type(site));
@@ -208,7 +208,7 @@ make_runner(const CallSite *site, PlanState *parent, ExprContext *econtext, Wind
 		site->op->prepare(call);
 
 	runner->scope.call = call;
-	scope_open(&runner->scope, site_value_type(site), 0, readers);
+	scope_open(&runner->scope, site_value_type(site), 0, accessors);
 	runner_use_state(runner, runner_new_state(runner, CurrentMemoryContext));
 	return runner;
 }

@@ -2,16 +2,17 @@
  * scope.c
  *		current() and state_age().
  *
- * A call of either is a "reader".  It belongs to the innermost operator call in whose new_value or
- * transform_when it is written.  That is decided from the expression tree, never from what ran
+ * A call of either is an "accessor".  It belongs to the innermost operator call in whose new_value
+ *or transform_when it is written.  That is decided from the expression tree, never from what ran
  * last.  A "scope" is one operator call in one execution of a plan, and points to its event.
  *
- * The readers of a live call are replaced, when it is planned, by helpers that carry the call's id.
- * The window and aggregate forms list their readers' nodes when they start to run.  One plan can be
- * running several times at once, so a reader finds its scope by that id or node together with the
- * memory context of the execution, and then remembers it.  A reader that finds none is misplaced.
+ * The accessors of a live call are replaced, when it is planned, by helpers that carry the call's
+ *id. The window and aggregate forms list their accessors' nodes when they start to run.  One plan
+ *can be running several times at once, so an accessor finds its scope by that id or node together
+ *with the memory context of the execution, and then remembers it.  An accessor that finds none is
+ *misplaced.
  *
- * Between events a scope points to freed memory, so a reader must run only during its own call's
+ * Between events a scope points to freed memory, so an accessor must run only during its own call's
  * event.  That is why an id has a type whose values SQL cannot make.
  */
 #include "postgres.h"
@@ -33,12 +34,12 @@ PG_FUNCTION_INFO_V1(scope_current_support);
 PG_FUNCTION_INFO_V1(scope_state_age);
 
 /* What a call of current() remembers. */
-typedef struct Reader
+typedef struct Accessor
 {
 	Scope *scope;
 	Converter *to_domain;
 	int16 typlen;
-} Reader;
+} Accessor;
 
 /* A live call's id, as its helpers get it. */
 typedef struct ScopeId
@@ -47,13 +48,13 @@ typedef struct ScopeId
 	int64 id;
 } ScopeId;
 
-typedef struct ReaderSearch
+typedef struct AccessorSearch
 {
 	Oid state_type;
 	bool in_set; /* among the arguments of a set-returning function? */
-	List *readers;
+	List *accessors;
 	bool uses_age;
-} ReaderSearch;
+} AccessorSearch;
 
 static dlist_head open_scopes = DLIST_STATIC_INIT(open_scopes);
 
@@ -63,13 +64,13 @@ close_scope(void *arg)
 	dlist_delete(&((Scope *) arg)->link);
 }
 
-/* Opens a scope in the current memory context, which must be that of its readers' ExprStates. */
+/* Opens a scope in the current memory context, which must be that of its accessors' ExprStates. */
 void
-scope_open(Scope *scope, Oid state_type, int64 id, List *readers)
+scope_open(Scope *scope, Oid state_type, int64 id, List *accessors)
 {
 	scope->state_type = state_type;
 	scope->id = id;
-	scope->readers = readers;
+	scope->accessors = accessors;
 	scope->context = CurrentMemoryContext;
 	scope->on_reset.func = close_scope;
 	scope->on_reset.arg = scope;
@@ -77,9 +78,9 @@ scope_open(Scope *scope, Oid state_type, int64 id, List *readers)
 	dlist_push_head(&open_scopes, &scope->link);
 }
 
-/* The scope in this execution that lists "reader" or, if that is NULL, the one that has "id". */
+/* The scope in this execution that lists "accessor" or, if that is NULL, the one that has "id". */
 static Scope *
-find_scope(MemoryContext context, int64 id, const Node *reader)
+find_scope(MemoryContext context, int64 id, const Node *accessor)
 {
 	dlist_iter iter;
 
@@ -88,7 +89,8 @@ find_scope(MemoryContext context, int64 id, const Node *reader)
 		Scope *scope = dlist_container(Scope, link, iter.cur);
 
 		if (scope->context == context &&
-			(reader != NULL ? list_member_ptr(scope->readers, reader) : id != 0 && scope->id == id))
+			(accessor != NULL ? list_member_ptr(scope->accessors, accessor) :
+								id != 0 && scope->id == id))
 			return scope;
 	}
 	return NULL;
@@ -118,7 +120,7 @@ is_string(Oid type)
 
 /* current() may differ from the state only by a domain, or as varchar does from text. */
 static void
-check_reader_type(Oid type, Oid state_type)
+check_accessor_type(Oid type, Oid state_type)
 {
 	Oid base;
 	Oid state_base;
@@ -138,7 +140,7 @@ check_reader_type(Oid type, Oid state_type)
 }
 
 static void
-add_reader(ReaderSearch *search, Node *reader, const char *name)
+add_accessor(AccessorSearch *search, Node *accessor, const char *name)
 {
 	if (search->in_set)
 		ereport(ERROR,
@@ -146,22 +148,23 @@ add_reader(ReaderSearch *search, Node *reader, const char *name)
 				 errmsg("%s() cannot be used in an argument of a set-returning function", name),
 				 errdetail("The set is computed before the event begins."),
 				 errhint("Pass it to a function that reads the set and returns one value.")));
-	search->readers = lappend(search->readers, reader);
+	search->accessors = lappend(search->accessors, accessor);
 }
 
 /*
- * Is this call of a reader's code one that no live call has claimed?  If so it has the placeholder
- * of scope_current_support as its only argument, or none.  A claimed one has an id as well.
+ * Is this call of an accessor's code one that no live call has claimed?  If so it has the
+ * placeholder of scope_current_support as its only argument, or none.  A claimed one has an id as
+ * well.
  */
 static bool
-is_unclaimed(const FuncExpr *reader)
+is_unclaimed(const FuncExpr *accessor)
 {
-	return reader->args == NIL ||
-		   (list_length(reader->args) == 1 && IsA(linitial(reader->args), CoerceToDomainValue));
+	return accessor->args == NIL ||
+		   (list_length(accessor->args) == 1 && IsA(linitial(accessor->args), CoerceToDomainValue));
 }
 
 static bool
-find_readers(Node *node, ReaderSearch *search)
+find_accessors(Node *node, AccessorSearch *search)
 {
 	bool was_in_set = search->in_set;
 
@@ -171,35 +174,35 @@ find_readers(Node *node, ReaderSearch *search)
 
 	if (site_is_call_of(node, scope_current) && is_unclaimed((FuncExpr *) node))
 	{
-		check_reader_type(exprType(node), search->state_type);
-		add_reader(search, node, "current");
+		check_accessor_type(exprType(node), search->state_type);
+		add_accessor(search, node, "current");
 	}
 	else if (site_is_call_of(node, scope_state_age) && is_unclaimed((FuncExpr *) node))
 	{
 		search->uses_age = true;
-		add_reader(search, node, "state_age");
+		add_accessor(search, node, "state_age");
 	}
 
 	search->in_set |= (IsA(node, FuncExpr) && ((FuncExpr *) node)->funcretset) ||
 					  (IsA(node, OpExpr) && ((OpExpr *) node)->opretset);
-	expression_tree_walker(node, find_readers, search);
+	expression_tree_walker(node, find_accessors, search);
 	search->in_set = was_in_set;
 	return false;
 }
 
 /* The calls of current() and state_age() that belong to a planned call.  Checks their types. */
 List *
-scope_readers(const CallSite *site, bool *uses_age)
+scope_accessors(const CallSite *site, bool *uses_age)
 {
-	ReaderSearch search = {.state_type = site_value_type(site)};
+	AccessorSearch search = {.state_type = site_value_type(site)};
 
 	for (int i = 0; i < site->op->nparameters; i++)
 	{
 		if (site->op->parameters[i].role == ROLE_EXPRESSION)
-			find_readers((Node *) site->args[i], &search);
+			find_accessors((Node *) site->args[i], &search);
 	}
 	*uses_age = search.uses_age;
-	return search.readers;
+	return search.accessors;
 }
 
 Const *
@@ -213,8 +216,8 @@ scope_id_const(int64 id)
 }
 
 /*
- * Replaces a live call's arguments by copies whose readers carry its id.  Returns whether any of
- * those readers is current().
+ * Replaces a live call's arguments by copies whose accessors carry its id.  Returns whether any of
+ * those accessors is current().
  */
 bool
 scope_bind_live(CallSite *site, int64 id)
@@ -226,23 +229,23 @@ scope_bind_live(CallSite *site, int64 id)
 	for (int i = 0; i < site->op->nparameters; i++)
 		site->args[i] = copyObject(site->args[i]);
 
-	foreach(cell, scope_readers(site, &uses_age))
+	foreach(cell, scope_accessors(site, &uses_age))
 	{
-		FuncExpr *reader = lfirst(cell);
-		bool is_current = site_is_call_of((Node *) reader, scope_current);
+		FuncExpr *accessor = lfirst(cell);
+		bool is_current = site_is_call_of((Node *) accessor, scope_current);
 
 		uses_current |= is_current;
-		reader->funcid = site_helper(is_current ? "live_current" : "live_state_age", false);
-		reader->args = list_make1(scope_id_const(id));
+		accessor->funcid = site_helper(is_current ? "live_current" : "live_state_age", false);
+		accessor->args = list_make1(scope_id_const(id));
 		if (is_current)
-			reader->args =
-				lcons(makeNullConst(reader->funcresulttype, -1, reader->funccollid), reader->args);
+			accessor->args = lcons(
+				makeNullConst(accessor->funcresulttype, -1, accessor->funccollid), accessor->args);
 	}
 	return uses_current;
 }
 
 void
-scope_refuse_reader(const char *name)
+scope_refuse_accessor(const char *name)
 {
 	ereport(ERROR,
 			(errcode(ERRCODE_SYNTAX_ERROR),
@@ -254,47 +257,47 @@ scope_refuse_reader(const char *name)
 					 "the subquery.")));
 }
 
-/* The scope of the running reader.  If a live call has claimed it, "id_argument" is the id. */
+/* The scope of the running accessor.  If a live call has claimed it, "id_argument" is the id. */
 static Scope *
-reader_scope(FunctionCallInfo fcinfo, int id_argument, const char *name)
+accessor_scope(FunctionCallInfo fcinfo, int id_argument, const char *name)
 {
 	FmgrInfo *info = fcinfo->flinfo;
-	const FuncExpr *reader = (const FuncExpr *) info->fn_expr;
+	const FuncExpr *accessor = (const FuncExpr *) info->fn_expr;
 	Scope *scope = NULL;
 
-	if (reader != NULL && IsA(reader, FuncExpr) && is_unclaimed(reader))
+	if (accessor != NULL && IsA(accessor, FuncExpr) && is_unclaimed(accessor))
 		scope = find_scope(info->fn_mcxt, 0, info->fn_expr);
 	else if (get_fn_expr_argtype(info, id_argument) == site_plan_type())
 		scope = scope_of_helper(fcinfo, id_argument);
 	if (scope == NULL || scope->call == NULL)
-		scope_refuse_reader(name);
+		scope_refuse_accessor(name);
 	return scope;
 }
 
-static pg_noinline Reader *
+static pg_noinline Accessor *
 bind_current(FunctionCallInfo fcinfo)
 {
-	Scope *scope = reader_scope(fcinfo, 1, "current");
+	Scope *scope = accessor_scope(fcinfo, 1, "current");
 	Oid type = get_fn_expr_rettype(fcinfo->flinfo);
 	MemoryContext caller = MemoryContextSwitchTo(scope->context);
-	Reader *reader = palloc0(sizeof(Reader));
+	Accessor *accessor = palloc0(sizeof(Accessor));
 
-	check_reader_type(type, scope->state_type);
-	reader->scope = scope;
-	reader->typlen = get_typlen(type);
+	check_accessor_type(type, scope->state_type);
+	accessor->scope = scope;
+	accessor->typlen = get_typlen(type);
 	if (type != scope->state_type && type != getBaseType(type))
-		reader->to_domain = convert_for_assignment(scope->state_type, type, -1);
+		accessor->to_domain = convert_for_assignment(scope->state_type, type, -1);
 	MemoryContextSwitchTo(caller);
-	fcinfo->flinfo->fn_extra = reader;
-	return reader;
+	fcinfo->flinfo->fn_extra = accessor;
+	return accessor;
 }
 
-/* The state before this event, which for a first one is "initial", in the reader's type. */
+/* The state before this event, which for a first one is "initial", in the accessor's type. */
 static pg_noinline Datum
 read_current(FunctionCallInfo fcinfo)
 {
-	Reader *reader = fcinfo->flinfo->fn_extra ? fcinfo->flinfo->fn_extra : bind_current(fcinfo);
-	OperatorCall *call = reader->scope->call;
+	Accessor *accessor = fcinfo->flinfo->fn_extra ? fcinfo->flinfo->fn_extra : bind_current(fcinfo);
+	OperatorCall *call = accessor->scope->call;
 	NullableDatum *initial = &call->args[call->op->value_parameter];
 	NullableDatum state;
 
@@ -304,10 +307,10 @@ read_current(FunctionCallInfo fcinfo)
 	{
 		/* It will be read again, so no function may change it in place. */
 		initial->value =
-			MakeExpandedObjectReadOnly(initial->value, initial->isnull, reader->typlen);
+			MakeExpandedObjectReadOnly(initial->value, initial->isnull, accessor->typlen);
 		state = operator_new_value(call, call->op->value_parameter);
 	}
-	state = convert_value(reader->to_domain, convert_value(reader->scope->from_state, state));
+	state = convert_value(accessor->to_domain, convert_value(accessor->scope->from_state, state));
 	fcinfo->isnull = state.isnull;
 	return state.value;
 }
@@ -316,12 +319,13 @@ read_current(FunctionCallInfo fcinfo)
 Datum
 scope_current(PG_FUNCTION_ARGS)
 {
-	const Reader *reader = fcinfo->flinfo->fn_extra;
+	const Accessor *accessor = fcinfo->flinfo->fn_extra;
 	const OperatorCall *call;
 
-	if (unlikely(reader == NULL || reader->to_domain != NULL || reader->scope->from_state != NULL))
+	if (unlikely(accessor == NULL || accessor->to_domain != NULL ||
+				 accessor->scope->from_state != NULL))
 		return read_current(fcinfo);
-	call = reader->scope->call;
+	call = accessor->scope->call;
 	if (unlikely(!call->exists))
 		return read_current(fcinfo);
 	fcinfo->isnull = call->isnull[0];
@@ -329,11 +333,11 @@ scope_current(PG_FUNCTION_ARGS)
 }
 
 /*
- * The planner support of both readers.  It gives them a placeholder as their only argument.  That
+ * The planner support of both accessors.  It gives them a placeholder as their only argument.  That
  * drops the argument of current(), which gives only a type.
  *
  * To estimate rows, the planner runs any stable function whose arguments are all constants, and a
- * reader cannot run outside an event.  So the placeholder is the node that stands for VALUE in a
+ * accessor cannot run outside an event.  So the placeholder is the node that stands for VALUE in a
  * domain's constraint, which is no constant and costs nothing to evaluate.
  */
 Datum
@@ -363,7 +367,7 @@ scope_state_age(PG_FUNCTION_ARGS)
 	OperatorCall *call;
 
 	if (unlikely(fcinfo->flinfo->fn_extra == NULL))
-		fcinfo->flinfo->fn_extra = reader_scope(fcinfo, 0, "state_age");
+		fcinfo->flinfo->fn_extra = accessor_scope(fcinfo, 0, "state_age");
 	call = ((Scope *) fcinfo->flinfo->fn_extra)->call;
 	operator_interval(call->exists ? call->updated_at : call->now, call->now, age);
 	PG_RETURN_INTERVAL_P(age);

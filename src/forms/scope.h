@@ -19,9 +19,9 @@ typedef struct Scope
 	Converter *from_state; /* from the call's value_type to state_type */
 
 	/* Set by scope_open. */
-	Oid state_type; /* as the user's expressions see it */
-	int64 id;		/* of a live call, or 0 */
-	List *readers;	/* of a window or aggregate call: its current() and state_age() nodes */
+	Oid state_type;	 /* as the user's expressions see it */
+	int64 id;		 /* of a live call, or 0 */
+	List *accessors; /* of a window or aggregate call: its current() and state_age() nodes */
 	MemoryContext context;
 	dlist_node link;
 	MemoryContextCallback on_reset;
@@ -30,11 +30,11 @@ typedef struct Scope
 extern PGDLLEXPORT Datum scope_current(PG_FUNCTION_ARGS);
 extern PGDLLEXPORT Datum scope_state_age(PG_FUNCTION_ARGS);
 
-extern compat_noreturn void scope_refuse_reader(const char *name);
-extern void scope_open(Scope *scope, Oid state_type, int64 id, List *readers);
+extern compat_noreturn void scope_refuse_accessor(const char *name);
+extern void scope_open(Scope *scope, Oid state_type, int64 id, List *accessors);
 extern Scope *scope_find(MemoryContext context, int64 id);
 extern Scope *scope_of_helper(FunctionCallInfo fcinfo, int argno);
-extern List *scope_readers(const CallSite *site, bool *uses_age);
+extern List *scope_accessors(const CallSite *site, bool *uses_age);
 extern bool scope_bind_live(CallSite *site, int64 id);
 extern Const *scope_id_const(int64 id);
 

@@ -188,7 +188,7 @@ expiry_step(Job *job, Store *store, KeyTable *table)
 		return JOB_NEVER;
 	}
 	registry_describe(store->relid, store->ttl, delivers);
-	prepared_settle(table);
+	prepared_resolve(table);
 	sweep.rule = sweep_rule(table, store->ttl);
 
 	if (delivers)

@@ -108,7 +108,7 @@ survey_function(Oid function, Survey *survey)
 	PGFunction address = site_function_address(function);
 
 	if ((address == scope_current || address == scope_state_age) && !survey->in_operator)
-		scope_refuse_reader(address == scope_current ? "current" : "state_age");
+		scope_refuse_accessor(address == scope_current ? "current" : "state_age");
 	survey->has_calls |= live_makes_event(address);
 	survey->in_operator |= address == live_call || address == step_misplaced;
 }

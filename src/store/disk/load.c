@@ -65,7 +65,7 @@ note_sequence(KeyTable *table, int64 sequence)
 }
 
 static bool
-restore_change(void *arg, const ChangeHeader *header, const PackedRow *rows, int nrows)
+load_change(void *arg, const ChangeHeader *header, const PackedRow *rows, int nrows)
 {
 	const Load *load = arg;
 	KeyTable *table = load->table;
@@ -83,8 +83,7 @@ restore_change(void *arg, const ChangeHeader *header, const PackedRow *rows, int
 	if (header->kind == CHANGE_REMOVE || header->kind == CHANGE_BASE)
 		table->removers.floor = Max(table->removers.floor, writer);
 	table->latest_event = latest_event(table->latest_event, header, rows, nrows);
-	return keytable_restore(table, &load->store->priv->packing, rows, nrows, header->xmin,
-							load->now);
+	return keytable_load(table, &load->store->priv->packing, rows, nrows, header->xmin, load->now);
 }
 
 static List *
@@ -135,10 +134,10 @@ hold_keys(const Load *load, Prepared *prepared, const PackedRow *rows)
 	for (uint32 i = 0; i < prepared->nkeys; i++)
 	{
 		PreparedKey *key = &prepared->keys[i];
-		Glimpse claimed;
+		EntryCopy claimed;
 
 		key->held = keytable_claim(load->table, &load->store->priv->packing, &rows[i].key,
-								   (TransactionId) prepared->outcome.xid, i, &claimed);
+								   (TransactionId) prepared->effects.xid, i, &claimed);
 		if (!key->held)
 			return false;
 		key->key = claimed.row.key;
@@ -150,9 +149,9 @@ hold_keys(const Load *load, Prepared *prepared, const PackedRow *rows)
 	return true;
 }
 
-/* Leaves one row for prepared_settle.  Returns false if the arena is full. */
+/* Leaves one row for prepared_resolve.  Returns false if the arena is full. */
 static bool
-restore_pending(const Load *load, Relation changelog, const Pending *pending)
+load_pending(const Load *load, Relation changelog, const Pending *pending)
 {
 	const ChangeHeader *header = &pending->header;
 	bool has_keys =
@@ -165,11 +164,12 @@ restore_pending(const Load *load, Relation changelog, const Pending *pending)
 
 	if (prepared == NULL)
 		return false;
-	prepared->outcome = (Outcome){.xid = visibility_full_xid(pending->xid, load->next_xid),
-								  .changelog_bytes = pending->deletes ? -bytes : bytes,
-								  .latest_event = latest_event(DT_NOBEGIN, header, rows, nrows),
-								  .removes = has_keys && header->kind == CHANGE_REMOVE,
-								  .rejects = header->kind == CHANGE_REJECTED};
+	prepared->effects =
+		(CommitEffects){.xid = visibility_full_xid(pending->xid, load->next_xid),
+						.changelog_bytes = pending->deletes ? -bytes : bytes,
+						.latest_event = latest_event(DT_NOBEGIN, header, rows, nrows),
+						.removes = has_keys && header->kind == CHANGE_REMOVE,
+						.rejects = header->kind == CHANGE_REJECTED};
 	prepared_hand_over(load->table, prepared);
 	note_sequence(load->table, header->sequence);
 	return hold_keys(load, prepared, rows);
@@ -181,12 +181,12 @@ fill_table(Load *load)
 {
 	Relation changelog = changelog_open(load->store, AccessShareLock);
 	List *pending = list_pending(load->store, changelog);
-	bool fits = changelog_replay(load->store, SnapshotSelf, restore_change, load);
+	bool fits = changelog_replay(load->store, SnapshotSelf, load_change, load);
 
 	for (int i = 0; fits && i < list_length(pending); i++)
 	{
 		CHECK_FOR_INTERRUPTS();
-		fits = restore_pending(load, changelog, list_nth(pending, i));
+		fits = load_pending(load, changelog, list_nth(pending, i));
 	}
 	table_close(changelog, NoLock);
 	return fits;
@@ -218,7 +218,7 @@ build_table(Store *store, Registered *registered)
 	uint64 bytes;
 	bool fits;
 
-	if (free_memory() <= registered->too_little ||
+	if (free_memory() <= registered->insufficient ||
 		(load.table = keytable_create(&store->priv->packing, store->event_clock)) == NULL)
 		return true;
 
@@ -235,7 +235,7 @@ build_table(Store *store, Registered *registered)
 	}
 	keytable_measure(load.table, &keys, &bytes);
 	if (!fits)
-		registered->too_little = free_memory() + bytes + bytes / 16;
+		registered->insufficient = free_memory() + bytes + bytes / 16;
 	registry_free_table(load.table);
 	return !fits;
 }

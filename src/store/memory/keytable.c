@@ -52,15 +52,14 @@ entry_state(const Entry *entry)
 
 /* The images stay in the arena. */
 static inline void
-take_glimpse(const KeyTable *table, const Partition *partition, const Entry *entry,
-			 Glimpse *glimpse)
+copy_entry(const KeyTable *table, const Partition *partition, const Entry *entry, EntryCopy *copy)
 {
-	glimpse->row.key = entry_key(table, partition, entry);
-	glimpse->row.state = entry_state(entry);
-	glimpse->identity = entry->key;
-	glimpse->writer = entry->writer;
-	glimpse->holder = entry->holder;
-	glimpse->held = entry->held;
+	copy->row.key = entry_key(table, partition, entry);
+	copy->row.state = entry_state(entry);
+	copy->identity = entry->key;
+	copy->writer = entry->writer;
+	copy->holder = entry->holder;
+	copy->held = entry->held;
 }
 
 static inline Size
@@ -176,8 +175,8 @@ set_state(KeyTable *table, Partition *partition, Entry *entry, const PackedState
  * the end of a placeholder.
  */
 static inline void
-settle_entry(KeyTable *table, Partition *partition, const PackedKey *key, const PackedState *state,
-			 TransactionId writer, Tick now)
+release_entry(KeyTable *table, Partition *partition, const PackedKey *key, const PackedState *state,
+			  TransactionId writer, Tick now)
 {
 	uint32 slot = partition_home(partition, key->hash);
 	Entry *entry;
@@ -217,16 +216,16 @@ is_listed(const KeyTable *table, List *keys, const PackedKey *key)
 }
 
 /*
- * Returns the entry with the key's very bytes.  Failing that, sets "suspect" to an entry with its
+ * Returns the entry with the key's very bytes.  Failing that, sets "candidate" to an entry with its
  * hash that is not known to be "different", if there is one.
  */
 static inline Entry *
 find_identical(const KeyTable *table, const Partition *partition, const PackedKey *key,
-			   List *different, Entry **suspect)
+			   List *different, Entry **candidate)
 {
 	Entry *entry;
 
-	*suspect = NULL;
+	*candidate = NULL;
 	if (partition->nchunks == 0)
 		return NULL;
 	for (uint32 slot = partition_home(partition, key->hash);
@@ -242,7 +241,7 @@ find_identical(const KeyTable *table, const Partition *partition, const PackedKe
 		if (packed_keys_identical(table->key_by_value, &its, key))
 			return entry;
 		if (!is_listed(table, different, &its))
-			*suspect = entry;
+			*candidate = entry;
 	}
 	return NULL;
 }
@@ -262,17 +261,17 @@ lock_and_find(KeyTable *table, const Packing *packing, const PackedKey *key, LWL
 
 	for (;;)
 	{
-		Entry *suspect;
+		Entry *candidate;
 		Entry *entry;
 		PackedKey *spelling;
 
 		LWLockAcquire(&partition->lock, mode);
-		entry = find_identical(table, partition, key, different, &suspect);
-		if (entry != NULL || suspect == NULL || packing->bitwise)
+		entry = find_identical(table, partition, key, different, &candidate);
+		if (entry != NULL || candidate == NULL || packing->bitwise)
 			return entry;
 
 		spelling = palloc(sizeof(PackedKey));
-		*spelling = entry_key(table, partition, suspect);
+		*spelling = entry_key(table, partition, candidate);
 		if (!table->key_by_value)
 			spelling->datum = packed_copy_image(spelling->datum);
 		LWLockRelease(&partition->lock);
@@ -378,7 +377,7 @@ keytable_tick(int64 ago)
  */
 bool
 keytable_claim(KeyTable *table, const Packing *packing, const PackedKey *key, TransactionId xid,
-			   uint32 held, Glimpse *before)
+			   uint32 held, EntryCopy *before)
 {
 	Partition *partition = partition_of(table, key->hash);
 	Entry *entry = lock_and_find(table, packing, key, LW_EXCLUSIVE);
@@ -387,7 +386,7 @@ keytable_claim(KeyTable *table, const Packing *packing, const PackedKey *key, Tr
 		entry = add_entry(table, partition, key);
 	if (entry != NULL)
 	{
-		take_glimpse(table, partition, entry, before);
+		copy_entry(table, partition, entry, before);
 		if (!TransactionIdIsValid(entry->holder))
 		{
 			entry->holder = xid;
@@ -409,13 +408,13 @@ keytable_release(KeyTable *table, const PackedKey *key, const PackedState *state
 	Partition *partition = partition_of(table, key->hash);
 
 	LWLockAcquire(&partition->lock, LW_EXCLUSIVE);
-	settle_entry(table, partition, key, state, writer, now);
+	release_entry(table, partition, key, state, writer, now);
 	LWLockRelease(&partition->lock);
 }
 
 static bool
-restore_row(KeyTable *table, const Packing *packing, const PackedRow *row, TransactionId writer,
-			Tick now)
+load_row(KeyTable *table, const Packing *packing, const PackedRow *row, TransactionId writer,
+		 Tick now)
 {
 	Partition *partition = partition_of(table, row->key.hash);
 	Entry *entry = lock_and_find(table, packing, &row->key, LW_EXCLUSIVE);
@@ -429,7 +428,7 @@ restore_row(KeyTable *table, const Packing *packing, const PackedRow *row, Trans
 	{
 		PackedKey key = entry_key(table, partition, entry);
 
-		settle_entry(table, partition, &key, &state, writer, now);
+		release_entry(table, partition, &key, &state, writer, now);
 	}
 	LWLockRelease(&partition->lock);
 	return fits;
@@ -437,14 +436,14 @@ restore_row(KeyTable *table, const Packing *packing, const PackedRow *row, Trans
 
 /* Sets or removes keys in a table that is being loaded.  Returns false if the arena is full. */
 bool
-keytable_restore(KeyTable *table, const Packing *packing, const PackedRow *rows, int nrows,
-				 TransactionId writer, Tick now)
+keytable_load(KeyTable *table, const Packing *packing, const PackedRow *rows, int nrows,
+			  TransactionId writer, Tick now)
 {
 	for (int i = 0; i < nrows; i++)
 	{
 		if (i + PREFETCH_DISTANCE < nrows)
 			keytable_prefetch(table, rows[i + PREFETCH_DISTANCE].key.hash);
-		if (!restore_row(table, packing, &rows[i], writer, now))
+		if (!load_row(table, packing, &rows[i], writer, now))
 			return false;
 	}
 	return true;
@@ -452,46 +451,45 @@ keytable_restore(KeyTable *table, const Packing *packing, const PackedRow *rows,
 
 /* Copies one key's entry, with its images.  Returns false if it has none. */
 bool
-keytable_glimpse_key(KeyTable *table, const Packing *packing, const PackedKey *key,
-					 Glimpse *glimpse)
+keytable_copy_key(KeyTable *table, const Packing *packing, const PackedKey *key, EntryCopy *copy)
 {
 	Partition *partition = partition_of(table, key->hash);
 	Entry *entry = lock_and_find(table, packing, key, LW_SHARED);
 
 	if (entry != NULL)
 	{
-		take_glimpse(table, partition, entry, glimpse);
-		packed_detach_row(packing, &glimpse->row);
+		copy_entry(table, partition, entry, copy);
+		packed_detach_row(packing, &copy->row);
 	}
 	LWLockRelease(&partition->lock);
 	return entry != NULL;
 }
 
 /* Copies all the entries of one partition, with their images. */
-Glimpse *
-keytable_glimpse_partition(KeyTable *table, const Packing *packing, int number, uint32 *count)
+EntryCopy *
+keytable_copy_partition(KeyTable *table, const Packing *packing, int number, uint32 *count)
 {
 	Partition *partition = &table->partitions[number];
-	Glimpse *glimpses;
+	EntryCopy *entries;
 	uint32 taken = 0;
 
 	LWLockAcquire(&partition->lock, LW_SHARED);
-	glimpses = palloc_extended(partition->nentries * sizeof(Glimpse), MCXT_ALLOC_HUGE);
+	entries = palloc_extended(partition->nentries * sizeof(EntryCopy), MCXT_ALLOC_HUGE);
 
-	/* An unused slot's glimpse is overwritten by the next, which spares a branch that is hard to
+	/* An unused slot's copy is overwritten by the next, which spares a branch that is hard to
 	 * predict. */
 	for (uint32 slot = 0; taken < partition->nentries; slot++)
 	{
 		const Entry *entry = partition_entry(partition, slot);
 
-		take_glimpse(table, partition, entry, &glimpses[taken]);
+		copy_entry(table, partition, entry, &entries[taken]);
 		taken += entry->used;
 	}
 	for (uint32 i = 0; partition->image_bytes > 0 && i < taken; i++)
-		packed_detach_row(packing, &glimpses[i].row);
+		packed_detach_row(packing, &entries[i].row);
 	*count = taken;
 	LWLockRelease(&partition->lock);
-	return glimpses;
+	return entries;
 }
 
 static inline bool
@@ -519,7 +517,7 @@ keytable_may_have_due(KeyTable *table, int number, const SweepRule *rule)
  */
 uint32
 keytable_claim_due(KeyTable *table, int number, const SweepRule *rule, TransactionId xid,
-				   uint32 first_held, Glimpse *claimed, uint32 room)
+				   uint32 first_held, EntryCopy *claimed, uint32 room)
 {
 	Partition *partition = &table->partitions[number];
 	uint32 count = 0;
@@ -547,7 +545,7 @@ keytable_claim_due(KeyTable *table, int number, const SweepRule *rule, Transacti
 			{
 				entry->holder = xid;
 				entry->held = first_held + count;
-				take_glimpse(table, partition, entry, &claimed[count++]);
+				copy_entry(table, partition, entry, &claimed[count++]);
 			}
 			partition_note(partition, slot, entry);
 		}

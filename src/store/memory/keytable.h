@@ -55,14 +55,14 @@ typedef struct KeyTable
 } KeyTable;
 
 /* What was in an entry at one moment. */
-typedef struct Glimpse
+typedef struct EntryCopy
 {
 	PackedRow row;
 	Datum identity; /* the key's Datum in the arena, for comparison only */
 	TransactionId writer;
 	TransactionId holder;
 	uint32 held;
-} Glimpse;
+} EntryCopy;
 
 /* Which states a sweep takes. */
 typedef struct SweepRule
@@ -83,20 +83,20 @@ extern void keytable_free_state(const KeyTable *table, const PackedState *state)
 
 extern void keytable_prefetch(KeyTable *table, uint32 hash);
 extern bool keytable_claim(KeyTable *table, const Packing *packing, const PackedKey *key,
-						   TransactionId xid, uint32 held, Glimpse *before);
+						   TransactionId xid, uint32 held, EntryCopy *before);
 extern void keytable_release(KeyTable *table, const PackedKey *key, const PackedState *state,
 							 TransactionId writer, Tick now);
-extern bool keytable_restore(KeyTable *table, const Packing *packing, const PackedRow *rows,
-							 int nrows, TransactionId writer, Tick now);
+extern bool keytable_load(KeyTable *table, const Packing *packing, const PackedRow *rows, int nrows,
+						  TransactionId writer, Tick now);
 
-extern bool keytable_glimpse_key(KeyTable *table, const Packing *packing, const PackedKey *key,
-								 Glimpse *glimpse);
-extern Glimpse *keytable_glimpse_partition(KeyTable *table, const Packing *packing, int number,
-										   uint32 *count);
+extern bool keytable_copy_key(KeyTable *table, const Packing *packing, const PackedKey *key,
+							  EntryCopy *copy);
+extern EntryCopy *keytable_copy_partition(KeyTable *table, const Packing *packing, int number,
+										  uint32 *count);
 
 extern bool keytable_may_have_due(KeyTable *table, int number, const SweepRule *rule);
 extern uint32 keytable_claim_due(KeyTable *table, int number, const SweepRule *rule,
-								 TransactionId xid, uint32 first_held, Glimpse *claimed,
+								 TransactionId xid, uint32 first_held, EntryCopy *claimed,
 								 uint32 room);
 
 static inline int

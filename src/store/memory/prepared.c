@@ -25,17 +25,17 @@ prepared_release_tick(const KeyTable *table)
 
 /* Called after a commit, before its keys are released.  Cannot fail. */
 void
-prepared_publish_outcome(KeyTable *table, const Outcome *outcome)
+prepared_publish_effects(KeyTable *table, const CommitEffects *effects)
 {
-	pg_atomic_fetch_add_u64(&table->changelog_bytes, (int64) outcome->changelog_bytes);
-	if (outcome->rejects)
+	pg_atomic_fetch_add_u64(&table->changelog_bytes, (int64) effects->changelog_bytes);
+	if (effects->rejects)
 		pg_atomic_fetch_add_u64(&table->rejected, 1);
-	if (outcome->removes)
-		visibility_note_remover(table, outcome->xid, outcome->removal_ticket);
+	if (effects->removes)
+		visibility_note_remover(table, effects->xid, effects->removal_ticket);
 	if (table->event_clock)
 	{
 		LWLockAcquire(&table->lock, LW_EXCLUSIVE);
-		table->latest_event = Max(table->latest_event, outcome->latest_event);
+		table->latest_event = Max(table->latest_event, effects->latest_event);
 		LWLockRelease(&table->lock);
 	}
 }
@@ -81,7 +81,7 @@ finish(KeyTable *table, Prepared *prepared, bool committed)
 	Tick now = prepared_release_tick(table);
 
 	if (committed)
-		prepared_publish_outcome(table, &prepared->outcome);
+		prepared_publish_effects(table, &prepared->effects);
 	for (uint32 i = 0; i < prepared->nkeys && prepared->keys[i].held; i++)
 	{
 		PreparedKey *key = &prepared->keys[i];
@@ -89,7 +89,7 @@ finish(KeyTable *table, Prepared *prepared, bool committed)
 		if (key->written && !committed)
 			keytable_free_state(table, &key->state);
 		keytable_release(table, &key->key, key->written && committed ? &key->state : NULL,
-						 (TransactionId) prepared->outcome.xid, now);
+						 (TransactionId) prepared->effects.xid, now);
 	}
 	prepared_free(prepared);
 }
@@ -104,7 +104,7 @@ find_finished(KeyTable *table)
 	{
 		Prepared *prepared = dlist_container(Prepared, node, iter.cur);
 
-		if (!TransactionIdIsInProgress((TransactionId) prepared->outcome.xid))
+		if (!TransactionIdIsInProgress((TransactionId) prepared->effects.xid))
 			return prepared;
 	}
 	return NULL;
@@ -122,7 +122,7 @@ prepared_any(KeyTable *table)
 	return any;
 }
 
-/* Is there anything for prepared_settle to do? */
+/* Is there anything for prepared_resolve to do? */
 bool
 prepared_any_finished(KeyTable *table)
 {
@@ -143,7 +143,7 @@ take_finished(KeyTable *table, bool *committed)
 	LWLockAcquire(&table->lock, LW_EXCLUSIVE);
 	if ((finished = find_finished(table)) != NULL)
 	{
-		*committed = TransactionIdDidCommit((TransactionId) finished->outcome.xid);
+		*committed = TransactionIdDidCommit((TransactionId) finished->effects.xid);
 		dlist_delete(&finished->node);
 	}
 	LWLockRelease(&table->lock);
@@ -152,7 +152,7 @@ take_finished(KeyTable *table, bool *committed)
 
 /* Releases the keys of every prepared transaction that has committed or rolled back, if any. */
 bool
-prepared_settle(KeyTable *table)
+prepared_resolve(KeyTable *table)
 {
 	Prepared *prepared;
 	bool committed;

@@ -8,7 +8,7 @@
 #include "store/memory/keytable.h"
 
 /* What a commit changes in a table besides the keys. */
-typedef struct Outcome
+typedef struct CommitEffects
 {
 	uint64 xid;
 	uint64 changelog_bytes; /* the growth, modulo 2^64 */
@@ -16,7 +16,7 @@ typedef struct Outcome
 	uint64 removal_ticket;
 	bool removes;
 	bool rejects;
-} Outcome;
+} CommitEffects;
 
 typedef struct PreparedKey
 {
@@ -30,20 +30,20 @@ typedef struct PreparedKey
 typedef struct Prepared
 {
 	dlist_node node;
-	Outcome outcome;
+	CommitEffects effects;
 	uint32 nkeys;
 	PreparedKey keys[FLEXIBLE_ARRAY_MEMBER];
 } Prepared;
 
 extern Tick prepared_release_tick(const KeyTable *table);
-extern void prepared_publish_outcome(KeyTable *table, const Outcome *outcome);
+extern void prepared_publish_effects(KeyTable *table, const CommitEffects *effects);
 
 extern Prepared *prepared_alloc(uint32 nkeys);
 extern void prepared_free(Prepared *prepared);
 extern void prepared_hand_over(KeyTable *table, Prepared *prepared);
 extern bool prepared_any(KeyTable *table);
 extern bool prepared_any_finished(KeyTable *table);
-extern bool prepared_settle(KeyTable *table);
+extern bool prepared_resolve(KeyTable *table);
 extern void prepared_discard(KeyTable *table);
 
 #endif /* STREAM_STATE_PREPARED_H */

@@ -171,7 +171,7 @@ registry_swap_table(Registered *entry, KeyTable *table)
 	old = entry->table;
 	pg_write_barrier(); /* holders of the relation's lock read the pointer without ours */
 	entry->table = table;
-	entry->too_little = 0;
+	entry->insufficient = 0;
 	entry->described = false;
 	registry_unlock();
 	notify_store(entry->relid);

@@ -31,8 +31,8 @@ typedef struct Registered
 	dlist_node node;
 	Oid dbid;
 	Oid relid;
-	uint64 too_little; /* free memory that a load has found not to be enough */
-	bool restored;	   /* by a restore that may not have finished */
+	uint64 insufficient; /* free memory that a load has found not to be enough */
+	bool restored;		 /* by a restore that may not have finished */
 
 	/* These change only under the registry's lock. */
 	KeyTable *table; /* NULL until loaded */

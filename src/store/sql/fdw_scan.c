@@ -26,7 +26,7 @@
 typedef struct StoreScan
 {
 	Store *store;
-	Reader *reader;
+	SnapshotReader *reader;
 	MemoryContext lookup_context; /* NULL for a whole scan */
 	List *matches;
 	List *exprs; /* of ExprState */
@@ -312,7 +312,7 @@ static int
 sample_rows(Relation rel, int level, HeapTuple *sample, int target, double *live, double *dead)
 {
 	Store *store = store_describe(RelationGetRelid(rel));
-	Reader *reader = reader_begin(store, GetActiveSnapshot());
+	SnapshotReader *reader = reader_begin(store, GetActiveSnapshot());
 	const PackedRow *row;
 	uint64 count = 0;
 

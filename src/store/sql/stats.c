@@ -43,7 +43,7 @@ describe_table(KeyTable *table, Datum *values, bool *isnull)
 
 	if (writer != NULL)
 		writer_report_counts(writer);
-	prepared_settle(table);
+	prepared_resolve(table);
 	keytable_measure(table, &keys, &bytes);
 	set_figure(values, isnull, STATS_KEYS, keys);
 	set_figure(values, isnull, STATS_BYTES, bytes);

@@ -70,11 +70,11 @@ count_call(Writer *writer, Counter counter)
 static inline void
 advance_latest_event(const StoreSlot *slot, TimestampTz time)
 {
-	if (time <= slot->writer->outcome.latest_event)
+	if (time <= slot->writer->effects.latest_event)
 		return;
 	if (undo_is_recording() && slot->is_call)
 		revert_record_latest_event(slot->writer, time);
-	slot->writer->outcome.latest_event = time;
+	slot->writer->effects.latest_event = time;
 }
 
 /* Locks the key and fills the slot's private fields. */
@@ -239,7 +239,7 @@ substitute_time(Writer *writer, const PackedState *state)
 	TimestampTz now = GetCurrentTimestamp();
 	TimestampTz latest = keytable_latest_event(writer->table);
 
-	latest = Max(latest, writer->outcome.latest_event);
+	latest = Max(latest, writer->effects.latest_event);
 	if (TIMESTAMP_IS_NOBEGIN(latest) || clock_elapsed(latest, now) <= REPLAY_SPAN)
 		return now;
 	return state->exists && state->updated_at != STORE_TIMER_UNSET ? state->updated_at : latest;

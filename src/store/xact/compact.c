@@ -59,18 +59,18 @@ write_base(const Store *store, KeyTable *table, Snapshot snapshot, int64 sequenc
 	for (int number = 0; number < TABLE_PARTITIONS; number++)
 	{
 		uint32 count;
-		Glimpse *glimpses = reader_glimpse_partition(store, table, number, snapshot, &count);
+		EntryCopy *entries = reader_copy_partition(store, table, number, snapshot, &count);
 		TimestampTz latest = keytable_latest_event(table);
 
 		for (uint32 i = 0; i < count; i++)
 		{
-			const PackedRow *row = &glimpses[i].row;
+			const PackedRow *row = &entries[i].row;
 
 			if (row->state.exists)
 				changelog_add(changelog_is_ahead(store, &row->state, latest) ? ahead : builder,
 							  row);
 		}
-		pfree(glimpses);
+		pfree(entries);
 		if (number == TABLE_PARTITIONS - 1 || MemoryContextMemAllocated(copies, false) > COPY_BYTES)
 		{
 			changelog_flush(builder);
@@ -126,7 +126,7 @@ compact_store(Store *store)
 		/* Fill the file from its start, so that VACUUM can cut off its end. */
 		RelationSetTargetBlock(changelog, InvalidBlockNumber);
 		writer_reserve(writer, 0);
-		writer->outcome.changelog_bytes +=
+		writer->effects.changelog_bytes +=
 			write_base(store, writer->table, snapshot, sequence) - deleted;
 		writer->counts[COUNTER_COMPACTIONS]++;
 	}

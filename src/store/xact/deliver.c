@@ -130,7 +130,7 @@ deliver_set_aside(Store *store, const PackedRow *row)
 	changelog_add(builder, row);
 	changelog_end(builder);
 	writer_reserve(writer, 0);
-	writer->outcome.rejects = true;
+	writer->effects.rejects = true;
 }
 
 /*
@@ -181,7 +181,7 @@ read_rejected(Store *store, ItemPointerData tid, int room)
 
 /* Deletes a changelog row unless all its states were rejected again.  It rarely has several. */
 static void
-settle_row(Store *store, const Rejected *found, int number, const char **errors)
+delete_delivered_row(Store *store, const Rejected *found, int number, const char **errors)
 {
 	Relation changelog;
 	int rejected = 0;
@@ -210,7 +210,7 @@ retry(Store *store, const Rejected *found, ItemPointer after)
 	delivery_try(&delivery);
 	for (int i = 0; i < found->count && (found->first[i] < delivery.ntried || i == 0); i++)
 	{
-		settle_row(store, found, i, delivery.errors);
+		delete_delivered_row(store, found, i, delivery.errors);
 		*after = found->headers[i].tid;
 	}
 	return delivery;

@@ -23,26 +23,26 @@
 /* The memory that waiting states may take before they are delivered. */
 #define BATCH_BYTES ((Size) 1024 * 1024)
 
-typedef struct Expired
+typedef struct WaitingState
 {
 	Store *store;
 	SubTransactionId subtransaction;
 	PackedRow row;
 	Size bytes; /* of this one and all before it */
-} Expired;
+} WaitingState;
 
 int expiry_query_depth = 0;
 
-static List *waiting; /* of Expired, oldest first, in TopTransactionContext */
+static List *waiting; /* of WaitingState, oldest first, in TopTransactionContext */
 
 static Size
 waiting_bytes(void)
 {
-	return waiting == NIL ? 0 : ((Expired *) llast(waiting))->bytes;
+	return waiting == NIL ? 0 : ((WaitingState *) llast(waiting))->bytes;
 }
 
 static void
-free_expired(Expired *expired)
+free_expired(WaitingState *expired)
 {
 	const Packing *packing = &expired->store->priv->packing;
 
@@ -66,10 +66,10 @@ expiry_add(Store *store, const PackedRow *row)
 {
 	const Packing *packing = &store->priv->packing;
 	MemoryContext caller = MemoryContextSwitchTo(TopTransactionContext);
-	Expired *expired = palloc(sizeof(Expired));
+	WaitingState *expired = palloc(sizeof(WaitingState));
 
-	*expired =
-		(Expired){store, GetCurrentSubTransactionId(), *row, waiting_bytes() + sizeof(Expired)};
+	*expired = (WaitingState){store, GetCurrentSubTransactionId(), *row,
+							  waiting_bytes() + sizeof(WaitingState)};
 	packed_detach_row(packing, &expired->row);
 	expired->bytes += packing->key_by_value ? 0 : packed_image_size(row->key.datum);
 	expired->bytes += packing->state_by_value ? 0 : packed_image_size(row->state.datum);
@@ -83,7 +83,7 @@ expiry_add(Store *store, const PackedRow *row)
 static bool
 newest_is_since(SubTransactionId subtransaction)
 {
-	return waiting != NIL && ((Expired *) llast(waiting))->subtransaction >= subtransaction;
+	return waiting != NIL && ((WaitingState *) llast(waiting))->subtransaction >= subtransaction;
 }
 
 /*
@@ -96,7 +96,7 @@ take_batch(void)
 	int first = list_length(waiting);
 	List *batch;
 
-	while (first > 0 && ((Expired *) list_nth(waiting, first - 1))->subtransaction >=
+	while (first > 0 && ((WaitingState *) list_nth(waiting, first - 1))->subtransaction >=
 							GetCurrentSubTransactionId())
 		first--;
 	batch = list_copy_tail(waiting, first);
@@ -122,7 +122,7 @@ definition_for_delivery(Store *written)
 static List *
 deliver_first_store(List *batch)
 {
-	Store *store = ((Expired *) linitial(batch))->store;
+	Store *store = ((WaitingState *) linitial(batch))->store;
 	Store *definition = definition_for_delivery(store);
 	PackedRow *rows = palloc_extended(list_length(batch) * sizeof(PackedRow), MCXT_ALLOC_HUGE);
 	List *others = NIL;
@@ -131,8 +131,8 @@ deliver_first_store(List *batch)
 
 	foreach(cell, batch)
 	{
-		if (((Expired *) lfirst(cell))->store == store)
-			rows[nrows++] = ((Expired *) lfirst(cell))->row;
+		if (((WaitingState *) lfirst(cell))->store == store)
+			rows[nrows++] = ((WaitingState *) lfirst(cell))->row;
 		else
 			others = lappend(others, lfirst(cell));
 	}
@@ -140,7 +140,7 @@ deliver_first_store(List *batch)
 		deliver_expired(definition, rows, nrows);
 	foreach(cell, batch)
 	{
-		if (((Expired *) lfirst(cell))->store == store)
+		if (((WaitingState *) lfirst(cell))->store == store)
 			free_expired(lfirst(cell));
 	}
 	return others;
@@ -208,5 +208,5 @@ expiry_end_transaction(XactEvent event)
 		waiting = NIL;
 	else if (waiting != NIL)
 		elog(ERROR, "an expired state of store \"%s\" was not delivered",
-			 ((Expired *) linitial(waiting))->store->name);
+			 ((WaitingState *) linitial(waiting))->store->name);
 }

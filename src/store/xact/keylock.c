@@ -17,7 +17,7 @@
 #include "utils/timestamp.h"
 
 #include "common/clock.h"
-#include "store/disk/fold.h"
+#include "store/disk/replay.h"
 #include "store/xact/keylock.h"
 
 #define RELEASE_POLL_USECS 100
@@ -29,7 +29,7 @@ keylock_await(KeyTable *table, TransactionId holder)
 	bool had_ended = !TransactionIdIsInProgress(holder);
 
 	XactLockTableWait(holder, NULL, NULL, XLTW_None);
-	if (!prepared_settle(table) && had_ended)
+	if (!prepared_resolve(table) && had_ended)
 		pg_usleep(RELEASE_POLL_USECS);
 	CHECK_FOR_INTERRUPTS();
 }
@@ -53,16 +53,16 @@ was_removed_unseen(Writer *writer, Snapshot snapshot, const PackedKey *key)
 
 	if (visibility_sees_removals(snapshot, writer->table))
 		return false;
-	if (writer->fold == NULL)
-		writer->fold = fold_begin(store, snapshot, TopTransactionContext);
-	return fold_lookup(writer->fold, key, &row) &&
+	if (writer->replay == NULL)
+		writer->replay = replay_begin(store, snapshot, TopTransactionContext);
+	return replay_lookup(writer->replay, key, &row) &&
 		   (store->event_clock ||
 			!clock_expired(row.state.updated_at, store->ttl, GetCurrentTimestamp()));
 }
 
 /* A transaction with one snapshot may not write over what that does not see. */
 static void
-check_isolation(Writer *writer, const Glimpse *claimed)
+check_isolation(Writer *writer, const EntryCopy *claimed)
 {
 	Snapshot snapshot = GetTransactionSnapshot();
 
@@ -75,7 +75,7 @@ check_isolation(Writer *writer, const Glimpse *claimed)
 static inline TransactionId
 try_claim(Writer *writer, const PackedKey *key, uint32 *index)
 {
-	Glimpse before;
+	EntryCopy before;
 
 	writer_reserve(writer, 1);
 	if (!keytable_claim(writer->table, &writer->store->priv->packing, key,

@@ -9,14 +9,14 @@
 
 #include "store/definition.h"
 
-typedef struct Reader Reader;
+typedef struct SnapshotReader SnapshotReader;
 
-extern Reader *reader_begin(Store *store, Snapshot snapshot);
-extern bool reader_lookup(Reader *reader, const PackedKey *key, PackedRow *row);
-extern const PackedRow *reader_next(Reader *reader);
-extern void reader_rewind(Reader *reader);
+extern SnapshotReader *reader_begin(Store *store, Snapshot snapshot);
+extern bool reader_lookup(SnapshotReader *reader, const PackedKey *key, PackedRow *row);
+extern const PackedRow *reader_next(SnapshotReader *reader);
+extern void reader_rewind(SnapshotReader *reader);
 
-extern Glimpse *reader_glimpse_partition(const Store *store, KeyTable *table, int number,
-										 Snapshot snapshot, uint32 *count);
+extern EntryCopy *reader_copy_partition(const Store *store, KeyTable *table, int number,
+										Snapshot snapshot, uint32 *count);
 
 #endif /* STREAM_STATE_READER_H */

@@ -45,8 +45,8 @@ revert_writer(void *data)
 		writer->counts[i] -= added->counts[i];
 
 	/* An exception block may have put the time part of the way back. */
-	if (writer->outcome.latest_event <= added->moved_to)
-		writer->outcome.latest_event = Min(writer->outcome.latest_event, added->moved_from);
+	if (writer->effects.latest_event <= added->moved_to)
+		writer->effects.latest_event = Min(writer->effects.latest_event, added->moved_from);
 }
 
 /*
@@ -79,8 +79,8 @@ revert_record_latest_event(Writer *writer, TimestampTz time)
 {
 	Additions *added = record_writer(writer);
 
-	if (added->moved_to != writer->outcome.latest_event)
-		added->moved_from = writer->outcome.latest_event;
+	if (added->moved_to != writer->effects.latest_event)
+		added->moved_from = writer->effects.latest_event;
 	added->moved_to = time;
 }
 

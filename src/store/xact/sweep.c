@@ -109,7 +109,7 @@ sweep_batch(Store *store, Sweep *sweep, int room)
 {
 	Writer *writer = xact_writer(store);
 	uint32 first = writer->nheld;
-	Glimpse *claimed = palloc(room * sizeof(Glimpse));
+	EntryCopy *claimed = palloc(room * sizeof(EntryCopy));
 	uint32 total = 0;
 
 	writer_reserve(writer, room);
@@ -157,7 +157,7 @@ sweep_store(Store *store, const TimestampTz *as_of)
 	KeyTable *table = xact_writer(store)->table;
 	Sweep sweep = {0};
 
-	prepared_settle(table);
+	prepared_resolve(table);
 	sweep.rule =
 		as_of != NULL ? (SweepRule){store->ttl, *as_of, ANY_TICK} : sweep_rule(table, store->ttl);
 	if (OidIsValid(store->expired_to))

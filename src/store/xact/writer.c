@@ -25,17 +25,18 @@ typedef struct Pin
 
 static dlist_head pins = DLIST_STATIC_INIT(pins);
 
-/* Makes sure that there is a mark for the current level. */
+/* Makes sure that there is a savepoint for the current level. */
 static inline void
 enter_level(Writer *writer, int level)
 {
-	Mark *mark;
+	Savepoint *savepoint;
 
-	if (likely(writer->mark != NULL && writer->mark->level == level))
+	if (likely(writer->savepoint != NULL && writer->savepoint->level == level))
 		return;
-	mark = MemoryContextAlloc(TopTransactionContext, sizeof(Mark));
-	*mark = (Mark){level, writer->nheld, writer->njournal, writer->outcome, writer->mark};
-	writer->mark = mark;
+	savepoint = MemoryContextAlloc(TopTransactionContext, sizeof(Savepoint));
+	*savepoint =
+		(Savepoint){level, writer->nheld, writer->njournal, writer->effects, writer->savepoint};
+	writer->savepoint = savepoint;
 }
 
 Writer *
@@ -51,12 +52,12 @@ writer_create(Store *store, KeyTable *table)
 	writer->journal_room = 8;
 	writer->journal =
 		MemoryContextAlloc(TopTransactionContext, writer->journal_room * sizeof(uint32));
-	writer->outcome.latest_event = DT_NOBEGIN;
+	writer->effects.latest_event = DT_NOBEGIN;
 	enter_level(writer, GetCurrentTransactionNestLevel());
 	return writer;
 }
 
-/* Prepares to hold "nkeys" more keys at the current level, or to change the outcome. */
+/* Prepares to hold "nkeys" more keys at the current level, or to change the effects. */
 void
 writer_reserve(Writer *writer, uint32 nkeys)
 {
@@ -201,7 +202,8 @@ writer_unwrite(Writer *writer, uint32 index)
 	undo_versions(writer, &writer->held[index], 1);
 
 	/* A stale entry is harmless, but a key that is unwritten again and again would pile them up. */
-	if (writer->njournal > writer->mark->njournal && writer->journal[writer->njournal - 1] == index)
+	if (writer->njournal > writer->savepoint->njournal &&
+		writer->journal[writer->njournal - 1] == index)
 		writer->njournal--;
 }
 
@@ -228,12 +230,12 @@ inherit_versions(HeldKey *held, int level)
 void
 writer_commit_level(Writer *writer, int level)
 {
-	Mark *mark = writer->mark;
-	uint32 kept = mark->njournal;
+	Savepoint *savepoint = writer->savepoint;
+	uint32 kept = savepoint->njournal;
 
-	if (mark->level != level)
+	if (savepoint->level != level)
 		return;
-	for (uint32 i = mark->njournal; i < writer->njournal; i++)
+	for (uint32 i = savepoint->njournal; i < writer->njournal; i++)
 	{
 		HeldKey *held = &writer->held[writer->journal[i]];
 
@@ -243,11 +245,11 @@ writer_commit_level(Writer *writer, int level)
 	}
 	writer->njournal = kept;
 
-	mark->level--;
-	if (mark->outer != NULL && mark->outer->level == mark->level)
+	savepoint->level--;
+	if (savepoint->outer != NULL && savepoint->outer->level == savepoint->level)
 	{
-		writer->mark = mark->outer;
-		pfree(mark);
+		writer->savepoint = savepoint->outer;
+		pfree(savepoint);
 	}
 }
 
@@ -258,25 +260,26 @@ writer_commit_level(Writer *writer, int level)
 bool
 writer_abort_level(Writer *writer, int level)
 {
-	while (writer->mark != NULL && writer->mark->level >= level)
+	while (writer->savepoint != NULL && writer->savepoint->level >= level)
 	{
-		Mark *mark = writer->mark;
+		Savepoint *savepoint = writer->savepoint;
 		Tick now = prepared_release_tick(writer->table);
 
-		while (writer->njournal > mark->njournal)
-			undo_versions(writer, &writer->held[writer->journal[--writer->njournal]], mark->level);
-		while (writer->nheld > mark->nheld)
+		while (writer->njournal > savepoint->njournal)
+			undo_versions(writer, &writer->held[writer->journal[--writer->njournal]],
+						  savepoint->level);
+		while (writer->nheld > savepoint->nheld)
 		{
 			HeldKey *held = &writer->held[--writer->nheld];
 
 			undo_versions(writer, held, 1);
 			keytable_release(writer->table, &held->committed.key, NULL, InvalidTransactionId, now);
 		}
-		writer->outcome = mark->outcome;
-		writer->mark = mark->outer;
-		pfree(mark);
+		writer->effects = savepoint->effects;
+		writer->savepoint = savepoint->outer;
+		pfree(savepoint);
 	}
-	return writer->mark != NULL;
+	return writer->savepoint != NULL;
 }
 
 /* Adds to the store's statistics, which do not roll back. */

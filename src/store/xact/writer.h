@@ -28,14 +28,14 @@ typedef struct HeldKey
 } HeldKey;
 
 /* Where a writer stood when it was first used at some level of nesting. */
-typedef struct Mark
+typedef struct Savepoint
 {
 	int level;
 	uint32 nheld;
 	uint32 njournal;
-	Outcome outcome;
-	struct Mark *outer;
-} Mark;
+	CommitEffects effects;
+	struct Savepoint *outer;
+} Savepoint;
 
 typedef struct Writer
 {
@@ -49,9 +49,9 @@ typedef struct Writer
 	uint32 *journal; /* the keys with a version at each level above the first, level by level */
 	uint32 njournal;
 	uint32 journal_room;
-	Mark *mark;
+	Savepoint *savepoint;
 
-	Outcome outcome;
+	CommitEffects effects;
 	Prepared *prepared; /* between the two callbacks of PREPARE TRANSACTION */
 	uint32 last_write;	/* each write has a number */
 	uint64 counts[NUM_COUNTERS];
@@ -63,7 +63,7 @@ typedef struct Writer
 	uint32 recorded_after;
 	struct Additions *recorded; /* in that row's undo log */
 
-	struct Fold *fold; /* for keylock.c, where the transaction has one snapshot */
+	struct Replay *replay; /* for keylock.c, where the transaction has one snapshot */
 } Writer;
 
 extern Writer *writer_create(Store *store, KeyTable *table);
@@ -80,21 +80,21 @@ extern void writer_report_counts(Writer *writer);
 
 /* Records a key that was just claimed, in room that writer_reserve made.  Cannot fail. */
 static inline void
-writer_hold(Writer *writer, const Glimpse *claimed)
+writer_hold(Writer *writer, const EntryCopy *claimed)
 {
 	writer->held[writer->nheld++] = (HeldKey){.committed = claimed->row, .writer = claimed->writer};
 }
 
 /* Is this writer the holder of a key that is held? */
 static inline bool
-writer_holds(const Writer *writer, const Glimpse *glimpse)
+writer_holds(const Writer *writer, const EntryCopy *copy)
 {
 	const PackedKey *key;
 
-	if (writer == NULL || glimpse->held >= writer->nheld)
+	if (writer == NULL || copy->held >= writer->nheld)
 		return false;
-	key = &writer->held[glimpse->held].committed.key;
-	return key->datum == glimpse->identity && key->isnull == glimpse->row.key.isnull;
+	key = &writer->held[copy->held].committed.key;
+	return key->datum == copy->identity && key->isnull == copy->row.key.isnull;
 }
 
 /* A held key with its latest state.  The images are in the arena. */

@@ -42,7 +42,7 @@ uint64 xact_epoch = 1;
 /* These live in TopTransactionContext. */
 static List *writers;
 static Detached *detached;
-static bool sealed; /* has this transaction written its changelog rows? */
+static bool changelogs_written; /* has this transaction written its changelog rows? */
 
 Writer *
 xact_find_writer(const KeyTable *table)
@@ -67,7 +67,7 @@ xact_begin_writing(Store *store)
 	store_require_preload();
 	PreventCommandIfReadOnly("a write to a store");
 	PreventCommandIfParallelMode("a write to a store");
-	if (sealed)
+	if (changelogs_written)
 		elog(ERROR, "cannot write to store \"%s\" this late in a commit", store->name);
 
 	hold_relation(store->relid, AccessShareLock);
@@ -178,7 +178,7 @@ write_changelog(Writer *writer)
 	static const ChangeKind kinds[] = {CHANGE_REMOVE, CHANGE_PUT, CHANGE_AHEAD};
 	ChangeBuilder *builders[lengthof(kinds)] = {NULL};
 	int64 sequence = next_sequence(writer->table);
-	Outcome *outcome = &writer->outcome;
+	CommitEffects *effects = &writer->effects;
 	bool only_read = false;
 
 	for (uint32 i = 0; i < writer->nheld; i++)
@@ -192,18 +192,18 @@ write_changelog(Writer *writer)
 			continue;
 		}
 		if (row.state.exists)
-			kind = changelog_is_ahead(writer->store, &row.state, outcome->latest_event) ? 2 : 1;
+			kind = changelog_is_ahead(writer->store, &row.state, effects->latest_event) ? 2 : 1;
 		if (builders[kind] == NULL)
 			builders[kind] = changelog_begin(writer->store, kinds[kind], sequence);
 		changelog_add(builders[kind], &row);
 	}
 	for (size_t i = 0; i < lengthof(builders); i++)
-		outcome->changelog_bytes += builders[i] != NULL ? changelog_end(builders[i]) : 0;
+		effects->changelog_bytes += builders[i] != NULL ? changelog_end(builders[i]) : 0;
 
-	outcome->xid = U64FromFullTransactionId(GetTopFullTransactionIdIfAny());
-	outcome->removes = builders[0] != NULL;
-	if (outcome->removes)
-		outcome->removal_ticket = visibility_removal_ticket(writer->table);
+	effects->xid = U64FromFullTransactionId(GetTopFullTransactionIdIfAny());
+	effects->removes = builders[0] != NULL;
+	if (effects->removes)
+		effects->removal_ticket = visibility_removal_ticket(writer->table);
 	if (only_read && IsolationIsSerializable())
 		note_serializable_read(writer);
 }
@@ -214,7 +214,7 @@ before_commit(bool preparing)
 	MemoryContext previous;
 	ListCell *cell;
 
-	sealed = true;
+	changelogs_written = true;
 	xact_epoch++;
 	if (writers == NIL)
 		return;
@@ -245,7 +245,7 @@ publish(Writer *writer)
 {
 	Tick now = prepared_release_tick(writer->table);
 
-	prepared_publish_outcome(writer->table, &writer->outcome);
+	prepared_publish_effects(writer->table, &writer->effects);
 	for (uint32 i = 0; i < writer->nheld; i++)
 	{
 		HeldKey *held = &writer->held[i];
@@ -255,14 +255,14 @@ publish(Writer *writer)
 		writer_forget_history(writer, held);
 		keytable_release(writer->table, &held->committed.key,
 						 has_changed(held) ? &held->newest.state : NULL,
-						 (TransactionId) writer->outcome.xid, now);
+						 (TransactionId) writer->effects.xid, now);
 	}
 }
 
 static void
 hand_over(Writer *writer)
 {
-	writer->prepared->outcome = writer->outcome;
+	writer->prepared->effects = writer->effects;
 	for (uint32 i = 0; i < writer->nheld; i++)
 	{
 		HeldKey *held = &writer->held[i];
@@ -308,7 +308,7 @@ end_transaction(XactEvent event)
 		if (event == XACT_EVENT_PREPARE)
 			replace_table(detached->relid, NULL);
 	}
-	sealed = false;
+	changelogs_written = false;
 	xact_epoch++;
 }
 
