@@ -36,7 +36,6 @@
 #include "delay/delay.h"
 #include "delay/release.h"
 #include "forms/live/check.h"
-#include "forms/live/live.h"
 #include "forms/live/replay.h"
 #include "forms/site.h"
 #include "forms/skip.h"

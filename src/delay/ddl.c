@@ -24,7 +24,6 @@
 #include "delay/delay.h"
 #include "delay/release.h"
 #include "forms/live/check.h"
-#include "forms/live/live.h"
 #include "objects/ddl.h"
 #include "objects/dump.h"
 #include "store/options.h"

@@ -17,9 +17,6 @@
 typedef struct Runner Runner;
 typedef struct RunnerState RunnerState;
 
-/* The operator whose window form is this function, or NULL. */
-extern const Operator *window_operator(Oid function);
-
 /*
  * The columns of the state of a call of one of our window functions.  No type is a domain.  The
  * call may come straight from the parser, with named and omitted arguments.

@@ -10,6 +10,7 @@
 
 #include "access/genam.h"
 #include "access/table.h"
+#include "catalog/pg_am.h"
 #include "catalog/pg_foreign_table.h"
 #include "catalog/pg_type.h"
 #include "foreign/foreign.h"
@@ -21,8 +22,12 @@
 #include "common/cache.h"
 #include "common/catalog.h"
 #include "store/definition.h"
-#include "store/disk/changelog.h"
 #include "store/options.h"
+
+const char *const changelog_leading_columns =
+	"format pg_catalog.int2, sequence pg_catalog.int8, kind pg_catalog.\"char\"";
+
+static const Oid leading_types[NUM_LEADING_COLUMNS] = {INT2OID, INT8OID, CHAROID};
 
 static void *load_store(CacheEntry *entry);
 
@@ -168,21 +173,56 @@ read_columns(Store *store, TupleDesc desc)
 		copy_column(store, store->state_desc, i, TupleDescAttr(desc, nkeys + (i == 0 ? 0 : i + 1)));
 }
 
+/* There are no arrays of arrays, so an array-typed column is kept as a domain over its type. */
+static bool
+holds_column(Oid element_type, Form_pg_attribute array, Form_pg_attribute column)
+{
+	int32 typmod = array->atttypmod;
+
+	if (!OidIsValid(element_type) || column->attisdropped ||
+		array->attcollation != column->attcollation)
+		return false;
+	if (element_type != column->atttypid)
+		element_type = getBaseTypeAndTypmod(element_type, &typmod);
+	return element_type == column->atttypid && typmod == column->atttypmod;
+}
+
+/* Do a changelog's columns match its store's?  If so, fills in element_types. */
+static bool
+columns_match(StorePrivate *priv, TupleDesc layout)
+{
+	bool match = layout->natts == NUM_LEADING_COLUMNS + priv->desc->natts;
+
+	for (int i = 0; match && i < NUM_LEADING_COLUMNS; i++)
+		match = TupleDescAttr(layout, i)->atttypid == leading_types[i];
+	for (int i = 0; match && i < priv->desc->natts; i++)
+	{
+		Form_pg_attribute array = TupleDescAttr(layout, NUM_LEADING_COLUMNS + i);
+
+		priv->element_types[i] = get_element_type(array->atttypid);
+		match = get_array_type(priv->element_types[i]) == array->atttypid &&
+				holds_column(priv->element_types[i], array, TupleDescAttr(priv->desc, i));
+	}
+	return match;
+}
+
 static void
 read_changelog(Store *store)
 {
 	StorePrivate *priv = store->priv;
 	Relation changelog;
-	const char *fault;
 
 	if (get_rel_relkind(priv->changelog) != RELKIND_RELATION)
 		refuse(store, "A store needs its changelog.");
 	changelog = table_open(priv->changelog, AccessShareLock);
 	priv->durable = RelationIsPermanent(changelog);
 	priv->element_types = palloc(sizeof(Oid) * priv->desc->natts);
-	fault = changelog_check_layout(changelog, priv->desc, priv->element_types);
-	if (fault != NULL)
-		refuse(store, fault);
+	if (changelog->rd_rel->relam != HEAP_TABLE_AM_OID || changelog->rd_rel->relhassubclass ||
+		changelog->rd_rel->relpersistence == RELPERSISTENCE_TEMP ||
+		RelationGetIndexList(changelog) != NIL)
+		refuse(store, "A changelog must be a plain heap table with no index.");
+	if (!columns_match(priv, RelationGetDescr(changelog)))
+		refuse(store, "A store's columns must match its changelog's.");
 	table_close(changelog, NoLock);
 }
 

@@ -16,6 +16,17 @@
 
 #define STORE_MAX_COLUMNS (STORE_MAX_KEY_COLUMNS + STORE_MAX_STATE_COLUMNS + 1)
 
+/* The columns of a changelog that come before its arrays. */
+enum
+{
+	COLUMN_FORMAT,
+	COLUMN_SEQUENCE,
+	COLUMN_KIND,
+	NUM_LEADING_COLUMNS
+};
+
+extern const char *const changelog_leading_columns;
+
 /* The sub-IDs of a store's object locks. */
 typedef enum StoreLock
 {

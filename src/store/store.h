@@ -6,6 +6,9 @@
  * key is the columns before "value"; the state is "value" and then every column after
  * "updated_at".  The store gives a state no meaning, and users can write any values of the right
  * types through SQL.  README in this directory describes the design.
+ *
+ * This is the one header that declares the functions of several files, so that the layers above
+ * need not know how the store is divided.
  */
 #ifndef STREAM_STATE_STORE_H
 #define STREAM_STATE_STORE_H
@@ -127,6 +130,14 @@ extern void store_lock_key(Store *store, const Datum *key, const bool *key_isnul
 extern void store_put(StoreSlot *slot, const Datum *values, const bool *isnull,
 					  TimestampTz updated_at);
 extern void store_remove(StoreSlot *slot);
+
+/*
+ * Expired states wait in memory while a query runs.  The callers count in store_query_depth how
+ * many queries are running, one inside the other.  They call store_deliver_if_due after each write,
+ * inserted row and query; it delivers the states if no query is running or if many are waiting.
+ */
+extern int store_query_depth;
+extern void store_deliver_if_due(void);
 
 /* Counts a skipped event, whatever the reason. */
 extern void store_count_skipped(Store *store);

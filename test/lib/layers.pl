@@ -4,6 +4,7 @@
 #   - A folder includes nothing from a layer above its own.
 #   - From another subsystem, which is a folder directly in src/, it includes only public headers.
 #   - No module, which is a .c file with its .h, includes itself by way of others.
+#   - A header declares the functions of one file: its own .c file, if it has one.
 
 use strict;
 use warnings;
@@ -11,39 +12,44 @@ use warnings;
 use File::Basename qw(dirname);
 use List::Util qw(any);
 
-# The layers, lowest first.  Folders on one line may include each other, and "." is src/ itself.
+# The layers, lowest first.  Each name is a folder or a module, and "." is src/ itself.  Those on one
+# line may include each other.
 my @layers = map { [split] } grep { /\S/ } split /\n/, '
 	common
 	objects
 	worker
 	operators
+	store/store
 	store/memory
+	store/options store/definition
 	store/disk
 	store/xact
-	store/sql
+	store/sql store/jobs
+	store/init
 	forms
 	forms/window forms/aggregate forms/live
 	views/plan
 	views/upkeep
-	views/ddl
+	views/ddl views/views
 	delay
 	toolbox
 	.';
 
-# The own files of these subsystems tie their folders together, so they belong to no one layer
-# within the subsystem.  Seen from outside, they are in the layer given.
-my %spanning = (store => 'store/sql', views => 'views/ddl');
+# The one header that may declare the functions of several files.
+my $facade = 'store/store.h';
 
 # The headers that other subsystems may include.  The files in src/ itself may include any.
 my @public = qw(
   common/* objects/* worker/*
-  operators/operator.h operators/builtin.h
-  store/store.h
-  forms/runner.h forms/site.h forms/skip.h forms/live/live.h forms/live/check.h forms/live/replay.h
+  operators/operator.h operators/builtin.h operators/transition.h
+  store/store.h store/options.h
+  forms/runner.h forms/site.h forms/skip.h forms/window/window.h forms/live/check.h forms/live/replay.h
 );
 
 my %height;
 my %includes;    # for each module, where it first includes each other one
+my %declared;    # for each header, the functions that it declares
+my %defined;     # for each function that is not static, its file
 my @findings;
 
 for my $height (0 .. $#layers)
@@ -53,7 +59,7 @@ for my $height (0 .. $#layers)
 
 sub subsystem { return $_[0] =~ m{^([^/]+)/} ? $1 : '.'; }
 sub module { return $_[0] =~ s/\.[ch]$//r; }
-sub height { return $height{ $spanning{ dirname $_[0] } // dirname $_[0] }; }
+sub height { return $height{ module($_[0]) } // $height{ dirname $_[0] }; }
 
 sub is_public
 {
@@ -68,7 +74,6 @@ sub fault_of
 	my ($file, $header) = @_;
 	my $inside = subsystem($file) eq subsystem($header);
 
-	return '' if $inside && any { $spanning{ dirname $_ } } $file, $header;
 	return 'which is in a higher layer' if (height($header) // 0) > height($file);
 	return 'which is private' unless $inside || subsystem($file) eq '.' || is_public($header);
 	return '';
@@ -80,8 +85,13 @@ sub check_file
 
 	return push @findings, "src/$file: its folder is in no layer" unless defined height($file);
 	open my $source, '<', "src/$file" or die "cannot read src/$file: $!\n";
+	my $previous = '';
 	while (my $line = <$source>)
 	{
+		push @{ $declared{$file} }, $1 if $line =~ /^extern [^(]*?(\w+)\(/;
+		$defined{$1} = $file if $previous !~ /^static / && $line =~ /^(\w+)\(/;
+		$previous = $line;
+
 		my ($header) = $line =~ /^#\s*include "(.*)"/ or next;
 
 		$header = dirname($file) . "/$header" if !-f "src/$header";
@@ -127,7 +137,21 @@ sub check_circles
 	return;
 }
 
+sub check_declarations
+{
+	for my $header (grep { $_ ne $facade } sort keys %declared)
+	{
+		my $own = module($header) . '.c';
+
+		$own = $defined{ $declared{$header}[0] } // $own unless -f "src/$own";
+		push @findings, map { "src/$header: declares $_, which is not in $own" }
+		  grep { ($defined{$_} // '') ne $own } @{ $declared{$header} };
+	}
+	return;
+}
+
 check_file(s{^src/}{}r) for sort @ARGV;
 check_circles();
+check_declarations();
 print "$_\n" for @findings;
 exit(@findings ? 1 : 0);

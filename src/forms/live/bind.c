@@ -14,7 +14,7 @@
 #include "utils/builtins.h"
 #include "utils/lsyscache.h"
 
-#include "forms/live/live.h"
+#include "forms/live/bind.h"
 
 #define CAST_HINT "Cast the call's values to the store's type, as in CAST(... AS %s)."
 
@@ -176,4 +176,13 @@ live_bind(const LivePlan *plan, const Store *store)
 	if (op->prepare != NULL)
 		op->prepare(call);
 	return binding;
+}
+
+void
+live_refuse_key(void)
+{
+	ereport(ERROR, (errcode(ERRCODE_SYNTAX_ERROR),
+					errmsg("keyed() must be written as the first argument of a live call"),
+					errhint("For example: previous_value(keyed('my_store', user_id), amount). The "
+							"store and the key values can be any expressions.")));
 }

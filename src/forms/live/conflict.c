@@ -20,7 +20,7 @@
 
 #include "forms/live/conflict.h"
 #include "forms/live/discard.h"
-#include "store/xact/expiry.h"
+#include "store/store.h"
 
 /* One INSERT ... ON CONFLICT. */
 typedef struct Insert
@@ -136,7 +136,7 @@ settle_row(Insert *insert, bool was_returned)
 		return;
 	undo_keep(&insert->log);
 	insert->updated = NULL;
-	expiry_deliver_if_due();
+	store_deliver_if_due();
 }
 
 /* A retry whose SET changes nothing still fires BEFORE UPDATE triggers, and those can. */

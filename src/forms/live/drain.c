@@ -15,7 +15,7 @@
 #include "common/compat.h"
 #include "forms/live/check.h"
 #include "forms/live/drain.h"
-#include "forms/live/live.h"
+#include "forms/live/bind.h"
 #include "forms/site.h"
 
 typedef struct DrainWalk

@@ -1,7 +1,6 @@
 /*
  * entry.h
- *		The C entry points of the live form's SQL functions, by whose addresses calls are
- *recognized.
+ *		The SQL functions in live.c, for the files that recognise a call by its address.
  */
 #ifndef STREAM_STATE_FORMS_LIVE_ENTRY_H
 #define STREAM_STATE_FORMS_LIVE_ENTRY_H

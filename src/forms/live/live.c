@@ -16,7 +16,7 @@
 #include "utils/timestamp.h"
 
 #include "common/clock.h"
-#include "forms/live/live.h"
+#include "forms/live/bind.h"
 #include "forms/live/prepare.h"
 #include "forms/live/replay.h"
 #include "forms/scope.h"
@@ -358,4 +358,14 @@ live_call(PG_FUNCTION_ARGS)
 
 	fcinfo->isnull = call->result.isnull;
 	return call->result.value;
+}
+
+PG_FUNCTION_INFO_V1(live_keyed);
+
+/* keyed() itself, which the rewrite always removes. */
+Datum
+live_keyed(PG_FUNCTION_ARGS)
+{
+	live_refuse_key();
+	PG_RETURN_NULL();
 }

@@ -29,29 +29,11 @@
 #include "common/compat.h"
 #include "forms/live/check.h"
 #include "forms/live/entry.h"
-#include "forms/live/live.h"
+#include "forms/live/bind.h"
 #include "forms/live/naming.h"
 #include "forms/scope.h"
 
-PG_FUNCTION_INFO_V1(live_keyed);
 PG_FUNCTION_INFO_V1(live_support);
-
-void
-live_refuse_key(void)
-{
-	ereport(ERROR, (errcode(ERRCODE_SYNTAX_ERROR),
-					errmsg("keyed() must be written as the first argument of a live call"),
-					errhint("For example: previous_value(keyed('my_store', user_id), amount). The "
-							"store and the key values can be any expressions.")));
-}
-
-/* keyed() itself, which the rewrite always removes. */
-Datum
-live_keyed(PG_FUNCTION_ARGS)
-{
-	live_refuse_key();
-	PG_RETURN_NULL();
-}
 
 /* Can this argument be evaluated even if it is not needed, without any cost, error or effect? */
 static bool

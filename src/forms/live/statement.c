@@ -13,14 +13,14 @@
 
 #include "forms/live/statement.h"
 
-#include "store/xact/expiry.h"
+#include "store/store.h"
 
 static inline void
 enter(LiveStatement *statement, bool is_query, bool writes)
 {
 	statement->outer_scope = undo_scope;
-	statement->outer_depth = expiry_query_depth;
-	expiry_query_depth += is_query;
+	statement->outer_depth = store_query_depth;
+	store_query_depth += is_query;
 	if (undo_scope != NULL && writes && undo_scope->mode != UNDO_COVERED)
 	{
 		statement->scope = (UndoScope){UNDO_KEEP, undo_scope->log};
@@ -66,13 +66,13 @@ void
 statement_leave(const LiveStatement *statement)
 {
 	undo_scope = statement->outer_scope;
-	expiry_query_depth = statement->outer_depth;
+	store_query_depth = statement->outer_depth;
 }
 
 /* Call after statement_leave, if there was no error. */
 void
 statement_end(void)
 {
-	if (expiry_query_depth == 0)
-		expiry_deliver_if_due();
+	if (store_query_depth == 0)
+		store_deliver_if_due();
 }

@@ -26,6 +26,7 @@
 #include "utils/memutils.h"
 
 #include "forms/runner.h"
+#include "forms/window/window.h"
 #include "forms/window/streaming.h"
 
 #define NODE_NAME "StreamState"

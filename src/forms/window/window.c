@@ -12,6 +12,7 @@
 
 #include "common/compat.h"
 #include "forms/runner.h"
+#include "forms/window/window.h"
 
 PG_FUNCTION_INFO_V1(window_call);
 PG_FUNCTION_INFO_V1(window_support);

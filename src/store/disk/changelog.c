@@ -13,7 +13,6 @@
 #include "access/heapam.h"
 #include "access/tableam.h"
 #include "access/xlog.h"
-#include "catalog/pg_am.h"
 #include "catalog/pg_type.h"
 #include "miscadmin.h"
 #include "storage/bufmgr.h"
@@ -33,20 +32,7 @@
 #define ROW_TARGET_BYTES ((Size) MaxHeapTupleSize - 128)
 #define ROW_MAX_KEYS 1024
 
-enum
-{
-	COLUMN_FORMAT,
-	COLUMN_SEQUENCE,
-	COLUMN_KIND,
-	NUM_LEADING_COLUMNS
-};
-
 #define MAX_CHANGELOG_COLUMNS (NUM_LEADING_COLUMNS + STORE_MAX_COLUMNS)
-
-const char *const changelog_leading_columns =
-	"format pg_catalog.int2, sequence pg_catalog.int8, kind pg_catalog.\"char\"";
-
-static const Oid leading_types[NUM_LEADING_COLUMNS] = {INT2OID, INT8OID, CHAROID};
 
 struct ChangeBuilder
 {
@@ -63,53 +49,6 @@ struct ChangeBuilder
 	Datum *values[STORE_MAX_COLUMNS];
 	bool *isnull[STORE_MAX_COLUMNS];
 };
-
-/* There are no arrays of arrays, so an array-typed column is kept as a domain over its type. */
-static bool
-holds_column(Oid element_type, Form_pg_attribute array, Form_pg_attribute column)
-{
-	int32 typmod = array->atttypmod;
-
-	if (!OidIsValid(element_type) || column->attisdropped ||
-		array->attcollation != column->attcollation)
-		return false;
-	if (element_type != column->atttypid)
-		element_type = getBaseTypeAndTypmod(element_type, &typmod);
-	return element_type == column->atttypid && typmod == column->atttypmod;
-}
-
-/*
- * Returns why "changelog" cannot serve a store with the columns "desc", or NULL after filling
- * "element_types".
- */
-const char *
-changelog_check_layout(Relation changelog, TupleDesc desc, Oid *element_types)
-{
-	const char *mismatch = "A store's columns must match its changelog's.";
-	TupleDesc layout = RelationGetDescr(changelog);
-
-	if (changelog->rd_rel->relam != HEAP_TABLE_AM_OID || changelog->rd_rel->relhassubclass ||
-		changelog->rd_rel->relpersistence == RELPERSISTENCE_TEMP ||
-		RelationGetIndexList(changelog) != NIL)
-		return "A changelog must be a plain heap table with no index.";
-	if (layout->natts != NUM_LEADING_COLUMNS + desc->natts)
-		return mismatch;
-	for (int i = 0; i < NUM_LEADING_COLUMNS; i++)
-	{
-		if (TupleDescAttr(layout, i)->atttypid != leading_types[i])
-			return mismatch;
-	}
-	for (int i = 0; i < desc->natts; i++)
-	{
-		Form_pg_attribute array = TupleDescAttr(layout, NUM_LEADING_COLUMNS + i);
-
-		element_types[i] = get_element_type(array->atttypid);
-		if (get_array_type(element_types[i]) != array->atttypid ||
-			!holds_column(element_types[i], array, TupleDescAttr(desc, i)))
-			return mismatch;
-	}
-	return NULL;
-}
 
 Relation
 changelog_open(const Store *store, LOCKMODE mode)

@@ -47,10 +47,6 @@ changelog_is_ahead(const Store *store, const PackedState *state, TimestampTz lat
 		   state->updated_at != STORE_TIMER_UNSET;
 }
 
-extern const char *const changelog_leading_columns;
-
-extern const char *changelog_check_layout(Relation changelog, TupleDesc desc, Oid *element_types);
-
 extern ChangeBuilder *changelog_begin(const Store *store, ChangeKind kind, int64 sequence);
 extern void changelog_add(ChangeBuilder *builder, const PackedRow *row);
 extern void changelog_flush(ChangeBuilder *builder);

@@ -19,7 +19,8 @@
 #include "common/catalog.h"
 #include "common/clock.h"
 #include "common/run_as.h"
-#include "store/sql/fdw.h"
+#include "store/sql/fdw_plan.h"
+#include "store/sql/fdw_scan.h"
 #include "store/xact/access.h"
 #include "store/xact/keylock.h"
 #include "store/xact/xact.h"
@@ -335,9 +336,16 @@ truncate_stores(List *rels, DropBehavior behavior, bool restart_sequences)
 	}
 }
 
-void
-fdw_set_modify_routines(FdwRoutine *routine)
+PG_FUNCTION_INFO_V1(store_fdw_handler);
+
+/* The handler of the whole foreign-data wrapper. */
+Datum
+store_fdw_handler(PG_FUNCTION_ARGS)
 {
+	FdwRoutine *routine = makeNode(FdwRoutine);
+
+	fdw_set_plan_routines(routine);
+	fdw_set_scan_routines(routine);
 	routine->AddForeignUpdateTargets = add_old_key;
 	routine->BeginForeignModify = begin_modify;
 	routine->BeginForeignInsert = begin_insert;
@@ -345,4 +353,5 @@ fdw_set_modify_routines(FdwRoutine *routine)
 	routine->ExecForeignUpdate = update_row;
 	routine->ExecForeignDelete = delete_row;
 	routine->ExecForeignTruncate = truncate_stores;
+	PG_RETURN_POINTER(routine);
 }

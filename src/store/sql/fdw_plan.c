@@ -26,7 +26,7 @@
 #include "common/compat.h"
 #include "store/disk/changelog.h"
 #include "store/disk/load.h"
-#include "store/sql/fdw.h"
+#include "store/sql/fdw_plan.h"
 
 #define CHANGELOG_KEYS_PER_PAGE 100 /* a guess, for a store that is not in memory */
 

@@ -18,7 +18,8 @@
 #include "utils/snapmgr.h"
 
 #include "common/compat.h"
-#include "store/sql/fdw.h"
+#include "store/sql/fdw_plan.h"
+#include "store/sql/fdw_scan.h"
 #include "store/xact/access.h"
 #include "store/xact/reader.h"
 #include "store/xact/writer.h"

@@ -336,7 +336,7 @@ write_slot(StoreSlot *slot, PackedState state)
 		count_call(writer, COUNTER_EXPIRED);
 	slot->expired = false;
 	if (delivers)
-		expiry_deliver_if_due();
+		store_deliver_if_due();
 }
 
 void

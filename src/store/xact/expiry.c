@@ -31,7 +31,7 @@ typedef struct WaitingState
 	Size bytes; /* of this one and all before it */
 } WaitingState;
 
-int expiry_query_depth = 0;
+int store_query_depth = 0;
 
 static List *waiting; /* of WaitingState, oldest first, in TopTransactionContext */
 
@@ -154,7 +154,7 @@ deliver_waiting(void)
 		AllocSetContextCreate(CurrentMemoryContext, "stream_state expiry", ALLOCSET_DEFAULT_SIZES);
 	MemoryContext caller = MemoryContextSwitchTo(context);
 
-	expiry_query_depth++;
+	store_query_depth++;
 	PG_TRY();
 	{
 		while (newest_is_since(GetCurrentSubTransactionId()))
@@ -167,7 +167,7 @@ deliver_waiting(void)
 	}
 	PG_FINALLY();
 	{
-		expiry_query_depth--;
+		store_query_depth--;
 	}
 	PG_END_TRY();
 	MemoryContextSwitchTo(caller);
@@ -185,11 +185,10 @@ expiry_deliver(void)
 	PopActiveSnapshot();
 }
 
-/* Call after a write has added a state, after a row is inserted, and when a query ends. */
 void
-expiry_deliver_if_due(void)
+store_deliver_if_due(void)
 {
-	if (unlikely(waiting != NIL) && (expiry_query_depth == 0 || waiting_bytes() >= BATCH_BYTES))
+	if (unlikely(waiting != NIL) && (store_query_depth == 0 || waiting_bytes() >= BATCH_BYTES))
 		expiry_deliver();
 }
 

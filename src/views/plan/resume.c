@@ -20,6 +20,7 @@
 #include "utils/timestamp.h"
 
 #include "forms/runner.h"
+#include "forms/window/window.h"
 #include "views/plan/columns.h"
 #include "views/plan/resume.h"
 

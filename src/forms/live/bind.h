@@ -1,11 +1,9 @@
 /*
- * live.h
- *		What the files of the live form share.
- *
- * src/forms/README says what each of them does.
+ * bind.h
+ *		A planned live call, and how it is fitted to a store.
  */
-#ifndef STREAM_STATE_LIVE_H
-#define STREAM_STATE_LIVE_H
+#ifndef STREAM_STATE_FORMS_LIVE_BIND_H
+#define STREAM_STATE_FORMS_LIVE_BIND_H
 
 #include "common/compat.h"
 #include "common/convert.h"
@@ -49,4 +47,4 @@ typedef struct LiveBinding
 extern compat_noreturn void live_refuse_key(void);
 extern LiveBinding *live_bind(const LivePlan *plan, const Store *store);
 
-#endif /* STREAM_STATE_LIVE_H */
+#endif /* STREAM_STATE_FORMS_LIVE_BIND_H */
