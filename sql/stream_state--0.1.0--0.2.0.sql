@@ -60,3 +60,16 @@ COMMENT ON FUNCTION stream_state.lock_by_name IS 'finds and locks the store or q
 CREATE FUNCTION stream_state.lock_by_oid(regclass)
 RETURNS regclass LANGUAGE c VOLATILE STRICT PARALLEL UNSAFE AS 'MODULE_PATHNAME', 'naming_lock_by_oid';
 COMMENT ON FUNCTION stream_state.lock_by_oid IS 'locks the store or queue of a planned call';
+
+-- The indexes of delay queues
+
+CREATE FUNCTION stream_state.value_hash(anyelement)
+RETURNS integer
+AS 'MODULE_PATHNAME', 'delay_value_hash' LANGUAGE c IMMUTABLE STRICT PARALLEL SAFE;
+COMMENT ON FUNCTION stream_state.value_hash IS 'internal: what a delay queue indexes its values by';
+
+CREATE FUNCTION stream_state.index_delay(regclass)
+RETURNS void
+AS 'MODULE_PATHNAME', 'delay_index' LANGUAGE c STRICT;
+SELECT stream_state.index_delay(tgrelid) FROM pg_catalog.pg_trigger WHERE tgname = 'stream_state_delay';
+DROP FUNCTION stream_state.index_delay;

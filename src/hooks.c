@@ -18,6 +18,7 @@
 
 #include "common/compat.h"
 #include "common/undo.h"
+#include "delay/index.h"
 #include "forms/aggregate/presort.h"
 #include "forms/live/borders.h"
 #include "forms/live/drain.h"
@@ -113,6 +114,7 @@ on_rel_pathlist(PlannerInfo *root, RelOptInfo *rel, Index index, RangeTblEntry *
 {
 	if (next_rel_pathlist != NULL)
 		next_rel_pathlist(root, rel, index, entry);
+	index_add_paths(root, rel);
 	live_restrict_paths(root, rel, entry);
 }
 

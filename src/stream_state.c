@@ -7,7 +7,7 @@
 #include "fmgr.h"
 #include "utils/guc.h"
 
-#include "delay/delay.h"
+#include "delay/ddl.h"
 #include "forms/window/streaming.h"
 #include "hooks.h"
 #include "objects/citus.h"

@@ -29,3 +29,8 @@ CREATE FUNCTION stream_state.delay_row_written()
 RETURNS trigger
 AS 'MODULE_PATHNAME' LANGUAGE c VOLATILE PARALLEL UNSAFE;
 COMMENT ON FUNCTION stream_state.delay_row_written IS 'the trigger that makes a table a delay queue';
+
+CREATE FUNCTION stream_state.value_hash(anyelement)
+RETURNS integer
+AS 'MODULE_PATHNAME', 'delay_value_hash' LANGUAGE c IMMUTABLE STRICT PARALLEL SAFE;
+COMMENT ON FUNCTION stream_state.value_hash IS 'internal: what a delay queue indexes its values by';

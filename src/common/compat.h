@@ -50,6 +50,15 @@
 #define compat_sets_generation_expression(command) false
 #endif
 
+/* Rebuilds an index, without checking any privilege. */
+#if PG_VERSION_NUM >= 170000
+#define compat_reindex_index(index, persistence)                                                   \
+	reindex_index(NULL, index, false, persistence, &(ReindexParams){0})
+#else
+#define compat_reindex_index(index, persistence)                                                   \
+	reindex_index(index, false, persistence, &(ReindexParams){0})
+#endif
+
 /* Runs a query to its end. */
 #if PG_VERSION_NUM >= 180000
 #define compat_executor_run(query) ExecutorRun(query, ForwardScanDirection, 0)

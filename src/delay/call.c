@@ -19,7 +19,6 @@
 #include "miscadmin.h"
 #include "nodes/makefuncs.h"
 #include "nodes/supportnodes.h"
-#include "optimizer/optimizer.h"
 #include "parser/parse_coerce.h"
 #include "tcop/utility.h"
 #include "utils/acl.h"
@@ -28,13 +27,14 @@
 #include "utils/lsyscache.h"
 #include "utils/rel.h"
 #include "utils/timestamp.h"
-#include "utils/typcache.h"
 
 #include "common/clock.h"
+#include "common/convert.h"
 #include "common/run_as.h"
 #include "common/undo.h"
-#include "delay/delay.h"
+#include "delay/call.h"
 #include "delay/release.h"
+#include "delay/sql.h"
 #include "forms/live/check.h"
 #include "forms/live/replay.h"
 #include "forms/site.h"
@@ -131,23 +131,6 @@ refuse_type(const DelayQueue *queue, Oid type)
 					errhint("Cast the value to %s.", format_type_be(queue->value.type))));
 }
 
-/* Converts as assignment in PL/pgSQL does. */
-static NullableDatum
-convert(NullableDatum value, Oid from, Oid to, int32 typmod)
-{
-	Const *constant;
-	Node *cast;
-
-	if (from == to && typmod < 0)
-		return value;
-	constant = makeConst(from, -1, get_typcollation(from), get_typlen(from), value.value,
-						 value.isnull, get_typbyval(from));
-	cast = coerce_to_target_type(NULL, (Node *) constant, from, to, typmod, COERCION_PLPGSQL,
-								 COERCE_IMPLICIT_CAST, -1);
-	constant = (Const *) evaluate_expr((Expr *) cast, to, typmod, get_typcollation(to));
-	return (NullableDatum){constant->constvalue, constant->constisnull};
-}
-
 static bool
 interchangeable(Oid type, Oid other)
 {
@@ -173,25 +156,6 @@ call_type(FunctionCallInfo fcinfo, const DelayQueue *queue)
 		!interchangeable(type, queue->value.type))
 		refuse_type(queue, type);
 	return type;
-}
-
-/* A held value in the call's type.  One that would change is an error, and so stays held. */
-static NullableDatum
-released_value(const DelayQueue *queue, NullableDatum held, Oid type)
-{
-	NullableDatum result = convert(held, queue->value.type, type, -1);
-
-	if (type != queue->value.type && !held.isnull && interchangeable(type, queue->value.type))
-	{
-		NullableDatum back = convert(result, type, queue->value.type, -1);
-		TypeCacheEntry *entry = lookup_type_cache(queue->value.type, TYPECACHE_EQ_OPR_FINFO);
-
-		if (!OidIsValid(entry->eq_opr) ||
-			!DatumGetBool(FunctionCall2Coll(&entry->eq_opr_finfo, queue->value.collation,
-											held.value, back.value)))
-			refuse_type(queue, type);
-	}
-	return result;
 }
 
 /* Checks event_time against the queue's clock.  Returns false if the event is to be skipped. */
@@ -335,7 +299,9 @@ hold_event(FunctionCallInfo fcinfo, DelayQueue *queue, Oid type)
 	require_privileges(queue);
 	if (!check_event_time(fcinfo, queue))
 		return NIL;
-	item->value = convert(fcinfo->args[ARG_VALUE], type, queue->value.type, queue->value.typmod);
+	item->value =
+		convert_value(convert_for_assignment(type, queue->value.type, queue->value.typmod),
+					  fcinfo->args[ARG_VALUE]);
 
 	if (OidIsValid(queue->clock))
 		lock_clock(queue, &clock);
@@ -366,12 +332,23 @@ take_all(FunctionCallInfo fcinfo, DelayQueue *queue, Oid type)
 	return take_items(queue, DT_NOBEGIN, DT_NOEND);
 }
 
+/* Gives held values the call's type.  One that would change is an error, and so stays held. */
+static Converter *
+release_converter(const DelayQueue *queue, Oid type)
+{
+	if (!interchangeable(type, queue->value.type))
+		return convert_for_assignment(queue->value.type, type, -1);
+	return convert_without_loss(queue->value.type, type, "Cast the value to %s.",
+								queue->value.type);
+}
+
 /* Keeps the released values, in the call's type, for the call to return one by one. */
 static void
 keep_results(FuncCallContext *call, const DelayQueue *queue, List *items, Oid type)
 {
 	NullableDatum *results = MemoryContextAllocHuge(call->multi_call_memory_ctx,
 													list_length(items) * sizeof(NullableDatum));
+	Converter *converter = items != NIL ? release_converter(queue, type) : NULL;
 	ListCell *cell;
 	int16 length;
 	bool by_value;
@@ -379,7 +356,7 @@ keep_results(FuncCallContext *call, const DelayQueue *queue, List *items, Oid ty
 	get_typlenbyval(type, &length, &by_value);
 	foreach(cell, items)
 	{
-		NullableDatum result = released_value(queue, ((DelayItem *) lfirst(cell))->value, type);
+		NullableDatum result = convert_value(converter, ((DelayItem *) lfirst(cell))->value);
 		MemoryContext previous = MemoryContextSwitchTo(call->multi_call_memory_ctx);
 
 		/* Its row is deleted, so a toasted value must not outlive this snapshot. */

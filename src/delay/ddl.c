@@ -21,7 +21,12 @@
 #include "utils/rel.h"
 #include "utils/timestamp.h"
 
-#include "delay/delay.h"
+#include "common/extension.h"
+
+#include "delay/ddl.h"
+#include "delay/sql.h"
+#include "delay/call.h"
+#include "delay/index.h"
 #include "delay/release.h"
 #include "forms/live/check.h"
 #include "objects/ddl.h"
@@ -117,33 +122,53 @@ delay_create(PG_FUNCTION_ARGS)
 		add_link(table, DELAY_RELEASE_LINK, release_to);
 	if (event_clock || !OidIsValid(release_to))
 		add_link(table, DELAY_CLOCK_LINK, create_clock(name, schema));
-	catalog_execute("CREATE TRIGGER " DELAY_TRIGGER " AFTER INSERT OR UPDATE OF due_at ON %s "
-					"FOR EACH ROW EXECUTE FUNCTION stream_state.delay_row_written()",
-					table);
+	delay_create_trigger(relid, false);
+	if (extension_is_current())
+		index_queue(relid);
 
 	if (OidIsValid(release_to))
 		delay_deliver(delay_queue_open(relid), NIL);
 	PG_RETURN_OID(relid);
 }
 
-/* Remembers a table's clock, if it is one and has the table's owner. */
+/* A relation as it was before a statement. */
+typedef struct Before
+{
+	Oid clock;	/* if it links to one that has its owner */
+	int fields; /* from count_field_changes */
+} Before;
+
+/* A number that grows whenever a relation gains or loses a column. */
+static int
+count_field_changes(Relation rel)
+{
+	int count = RelationGetNumberOfAttributes(rel);
+
+	for (int i = 0; i < RelationGetNumberOfAttributes(rel); i++)
+		count += TupleDescAttr(RelationGetDescr(rel), i)->attisdropped;
+	return count;
+}
+
 static void *
 before_ddl(Oid relid)
 {
-	Relation rel;
-	Oid *clock;
+	Relation rel =
+		OidIsValid(get_rel_type_id(relid)) ? try_relation_open(relid, AccessShareLock) : NULL;
+	Before *before;
+	Oid clock;
 
-	if (get_rel_relkind(relid) != RELKIND_RELATION)
+	if (rel == NULL)
 		return NULL;
-	clock = palloc(sizeof(Oid));
-	rel = relation_open(relid, AccessShareLock);
-	*clock = catalog_link_target(rel, DELAY_CLOCK_LINK);
-	if (get_rel_relkind(*clock) != RELKIND_FOREIGN_TABLE ||
-		get_attnum(*clock, RELEASED_THROUGH) == InvalidAttrNumber ||
-		catalog_relation_owner(*clock) != rel->rd_rel->relowner)
-		*clock = InvalidOid;
+	clock = rel->rd_rel->relkind == RELKIND_RELATION ? catalog_link_target(rel, DELAY_CLOCK_LINK) :
+													   InvalidOid;
+	if (get_rel_relkind(clock) != RELKIND_FOREIGN_TABLE ||
+		get_attnum(clock, RELEASED_THROUGH) == InvalidAttrNumber ||
+		catalog_relation_owner(clock) != rel->rd_rel->relowner)
+		clock = InvalidOid;
+	before = palloc(sizeof(Before));
+	*before = (Before){clock, count_field_changes(rel)};
 	relation_close(rel, AccessShareLock);
-	return clock;
+	return before;
 }
 
 static void
@@ -157,6 +182,19 @@ follow_queue(Relation queue, Oid clock)
 						quote_identifier(get_namespace_name(RelationGetNamespace(queue))));
 }
 
+/* A dump may create a queue that has never had its indexes. */
+static void
+index_restored_queue(Oid relid)
+{
+	const Node *command = ddl_current_command();
+
+	if (IsA(command, CreateTrigStmt) &&
+		strcmp(((const CreateTrigStmt *) command)->trigname, DELAY_TRIGGER) == 0 &&
+		dump_is_running_command(CMDTAG_CREATE_TRIGGER) && extension_is_current() &&
+		has_privs_of_role(GetUserId(), catalog_relation_owner(relid)))
+		index_queue(relid);
+}
+
 /*
  * A clock takes its queue's owner and schema, and goes with the last table that links to it,
  * unless a dump is about to drop it by name.
@@ -164,26 +202,31 @@ follow_queue(Relation queue, Oid clock)
 static void
 after_ddl(Oid relid, void *memo)
 {
-	Oid clock = memo != NULL ? *(Oid *) memo : InvalidOid;
-	bool has_clock = OidIsValid(clock) && get_rel_relkind(clock) == RELKIND_FOREIGN_TABLE;
-	Relation rel;
+	const Before *before = memo;
+	bool has_clock = before != NULL && get_rel_relkind(before->clock) == RELKIND_FOREIGN_TABLE;
+	Relation rel =
+		OidIsValid(get_rel_type_id(relid)) ? try_relation_open(relid, AccessShareLock) : NULL;
+	bool is_queue;
 
-	if (get_rel_relkind(relid) != RELKIND_RELATION)
+	if (rel == NULL)
 	{
-		if (has_clock && catalog_link_sources(clock, DELAY_CLOCK_LINK) == NIL &&
+		if (has_clock && catalog_link_sources(before->clock, DELAY_CLOCK_LINK) == NIL &&
 			!dump_is_running_command(CMDTAG_DROP_TABLE))
-			catalog_execute("DROP FOREIGN TABLE %s", catalog_relation_sql(clock));
+			catalog_execute("DROP FOREIGN TABLE %s", catalog_relation_sql(before->clock));
 		return;
 	}
 
-	rel = relation_open(relid, AccessShareLock);
-	if (delay_is_queue(rel))
+	if (before != NULL && before->fields != count_field_changes(rel))
+		index_follow_type(rel->rd_rel->reltype);
+	is_queue = delay_find_trigger(relid) != NULL;
+	if (is_queue && has_clock)
+		follow_queue(rel, before->clock);
+	relation_close(rel, AccessShareLock);
+	if (is_queue)
 	{
-		if (has_clock)
-			follow_queue(rel, clock);
+		index_restored_queue(relid);
 		release_note_definition(relid);
 	}
-	relation_close(rel, AccessShareLock);
 }
 
 void

@@ -22,7 +22,7 @@
 
 #include "common/cache.h"
 #include "common/compat.h"
-#include "delay/delay.h"
+#include "delay/queue.h"
 #include "store/store.h"
 
 static void *load_queue(CacheEntry *entry);
@@ -35,15 +35,27 @@ delay_time_column(bool event_clock)
 	return event_clock ? "event_time" : "held_at";
 }
 
-bool
-delay_is_queue(Relation rel)
+/* The trigger that makes a locked table a queue, or NULL. */
+const Trigger *
+delay_find_trigger(Oid relid)
 {
-	for (int i = 0; rel->trigdesc != NULL && i < rel->trigdesc->numtriggers; i++)
+	const TriggerDesc *triggers =
+		get_rel_relkind(relid) == RELKIND_RELATION ? catalog_copy_triggers(relid) : NULL;
+
+	for (int i = 0; triggers != NULL && i < triggers->numtriggers; i++)
 	{
-		if (strcmp(rel->trigdesc->triggers[i].tgname, DELAY_TRIGGER) == 0)
-			return rel->rd_rel->relkind == RELKIND_RELATION;
+		if (strcmp(triggers->triggers[i].tgname, DELAY_TRIGGER) == 0)
+			return &triggers->triggers[i];
 	}
-	return false;
+	return NULL;
+}
+
+void
+delay_create_trigger(Oid relid, bool indexed)
+{
+	catalog_execute("CREATE OR REPLACE TRIGGER " DELAY_TRIGGER " AFTER INSERT OR UPDATE OF due_at "
+					"ON %s FOR EACH ROW EXECUTE FUNCTION stream_state.delay_row_written(%s)",
+					catalog_relation_sql(relid), indexed ? "'indexed'" : "");
 }
 
 static void
@@ -139,7 +151,7 @@ load_queue(CacheEntry *entry)
 	Relation rel = table_open(entry->relid, NoLock);
 	DelayQueue *queue = palloc0(sizeof(DelayQueue));
 
-	if (!delay_is_queue(rel))
+	if (delay_find_trigger(RelationGetRelid(rel)) == NULL)
 		ereport(ERROR, (errcode(ERRCODE_WRONG_OBJECT_TYPE),
 						errmsg("\"%s\" is not a delay queue", RelationGetRelationName(rel)),
 						errhint("Create one with stream_state.create_delay.")));

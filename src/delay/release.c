@@ -21,7 +21,7 @@
 #include "utils/timestamp.h"
 
 #include "common/run_as.h"
-#include "delay/delay.h"
+#include "delay/sql.h"
 #include "delay/release.h"
 #include "store/sql/restore.h"
 #include "worker/batch.h"
@@ -186,17 +186,10 @@ retry_step(Job *job, DelayQueue *queue)
 static bool
 is_releasing(Oid relid)
 {
-	const TriggerDesc *triggers;
+	const Trigger *trigger = delay_find_trigger(relid);
 
-	if (get_attnum(relid, "retry_at") == InvalidAttrNumber)
-		return false;
-	triggers = catalog_copy_triggers(relid);
-	for (int i = 0; triggers != NULL && i < triggers->numtriggers; i++)
-	{
-		if (strcmp(triggers->triggers[i].tgname, DELAY_TRIGGER) == 0)
-			return triggers->triggers[i].tgenabled != TRIGGER_DISABLED;
-	}
-	return false;
+	return trigger != NULL && trigger->tgenabled != TRIGGER_DISABLED &&
+		   get_attnum(relid, "retry_at") != InvalidAttrNumber;
 }
 
 static int64

@@ -5,7 +5,7 @@
 #ifndef STREAM_STATE_DELAY_RELEASE_H
 #define STREAM_STATE_DELAY_RELEASE_H
 
-#include "delay/delay.h"
+#include "delay/queue.h"
 
 extern void release_init(void);
 extern void release_note_row(const DelayQueue *queue, TimestampTz due_at, bool rejected);

@@ -18,7 +18,7 @@
 #include "utils/timestamp.h"
 
 #include "common/run_as.h"
-#include "delay/delay.h"
+#include "delay/sql.h"
 
 #define MAX_PARAMETERS 5
 

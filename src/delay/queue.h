@@ -1,6 +1,6 @@
 /*
- * delay.h
- *		Delay queues.
+ * queue.h
+ *		A delay queue's definition.
  *
  * A queue is an ordinary table of held values, keyed by due time and arrival.  Releasing a value
  * deletes its row in the transaction that hands it on, which makes it happen exactly once.  A value
@@ -12,14 +12,13 @@
  * index entries of released rows, and its lock puts concurrent calls in order.  A queue on the
  * server's clock with release_to needs neither: it has no clock, and its callers never wait.
  */
-#ifndef STREAM_STATE_DELAY_H
-#define STREAM_STATE_DELAY_H
+#ifndef STREAM_STATE_DELAY_QUEUE_H
+#define STREAM_STATE_DELAY_QUEUE_H
 
 #include "datatype/timestamp.h"
 #include "executor/spi.h"
 
 #include "common/catalog.h"
-#include "worker/delivery.h"
 
 /* The trigger that makes a table a queue. */
 #define DELAY_TRIGGER "stream_state_delay"
@@ -74,37 +73,9 @@ typedef struct DelayQueue
 	SPIPlanPtr delivery;
 } DelayQueue;
 
-/* A value, as the statements that take rows from a queue return it. */
-typedef struct DelayItem
-{
-	NullableDatum value;
-	TimestampTz time; /* its event time, or when it was held */
-	TimestampTz due_at;
-	int64 id;
-} DelayItem;
-
-/* ddl.c */
-extern void delay_init(void);
-
-/* queue.c */
-extern bool delay_is_queue(Relation rel);
 extern DelayQueue *delay_queue_open(Oid relid);
 extern const char *delay_time_column(bool event_clock);
+extern const Trigger *delay_find_trigger(Oid relid);
+extern void delay_create_trigger(Oid relid, bool indexed);
 
-/* sql.c; the caller is connected to SPI */
-extern void delay_hold(DelayQueue *queue, DelayItem *item, const Interval *delay);
-extern void delay_cancel(DelayQueue *queue, const DelayItem *item);
-extern List *delay_take_range(DelayQueue *queue, TimestampTz from, TimestampTz through);
-extern List *delay_take_batch(DelayQueue *queue, const DelayItem *after, TimestampTz through,
-							  int limit, const TimestampTz *other_than);
-extern void delay_reject(DelayQueue *queue, const DelayItem *item, TimestampTz retry_at,
-						 const char *error);
-extern bool delay_find_first(DelayQueue *queue, bool rejected, TimestampTz *due_at);
-extern bool delay_read_clock(DelayQueue *queue, TimestampTz *latest);
-extern Delivery delay_delivery(DelayQueue *queue, List *items);
-extern void delay_deliver(DelayQueue *queue, List *items);
-
-/* call.c */
-extern PGDLLEXPORT Datum delay_event(PG_FUNCTION_ARGS);
-
-#endif /* STREAM_STATE_DELAY_H */
+#endif /* STREAM_STATE_DELAY_QUEUE_H */
