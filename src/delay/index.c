@@ -79,8 +79,8 @@ create_indexes(Oid relid)
 		create_index(relid, "by_value", "(stream_state.value_hash(value))");
 	if (get_attnum(relid, "retry_at") == InvalidAttrNumber)
 		return;
-	create_index(relid, "not_rejected", "(due_at, id) WHERE retry_at IS NULL");
-	create_index(relid, "only_rejected", "(due_at, id) WHERE retry_at IS NOT NULL");
+	create_index(relid, "to_release", "(due_at, id) WHERE retry_at IS NULL");
+	create_index(relid, "to_retry", "(due_at, id) WHERE retry_at IS NOT NULL");
 }
 
 /*

@@ -44,7 +44,8 @@ $node->sql(
 	  SELECT stream_state.create_store('timers', 'k int', 'int', ttl => '100 ms', expired_to => 'arrivals');
 	  SELECT stream_state.create_store('visits', 'k int', 'int', ttl => '100 ms', clock => 'event',
 	                                   expired_to => 'arrivals');
-	  SELECT delay('sent', 1), ARRAY(SELECT delay('returned', 1, delay => '0'));
+	  SELECT delay('sent', 1);
+	  SELECT delay('returned', 1, delay => '0');
 	  INSERT INTO sent (value, held_at, due_at) VALUES (11, now(), now() - interval '2 days');
 	  INSERT INTO timers VALUES (2, 2), (12, 12)});
 $node->becomes($arrived, '{1,2}', 'values arrive before the clock is set');
