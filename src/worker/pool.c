@@ -19,7 +19,7 @@
 #define LINGER (5 * JOB_SECOND)			/* an idle worker stays this long */
 #define WAIT_FOR_OWN (250 * JOB_MSEC)	/* for a busy worker, before starting another beside it */
 #define OWN_JOBS_FIRST (50 * JOB_MSEC)	/* a new worker may take jobs out of order for this long */
-#define ROUND JOB_SECOND				/* the limits of all waiting quick jobs add up to this, */
+#define ROUND JOB_FIRST_LIMIT			/* the limits of all waiting quick jobs add up to this, */
 #define MIN_SHARE (40 * JOB_MSEC)		/* but none is shorter than this */
 #define PREEMPT_AFTER (500 * JOB_MSEC)	/* a slow job runs at least this long */
 #define SHORTAGE_LASTS (2 * JOB_SECOND) /* after the server has refused a process */
@@ -214,15 +214,36 @@ start_process(Worker *worker)
 	return RegisterDynamicBackgroundWorker(&process, &worker->handle);
 }
 
+/*
+ * The limit for a quick job that starts now.  It goes by the longest that the queue has lately
+ * been, because limits that grew as it drained would add up to several rounds.
+ */
+static int64
+fair_share(void)
+{
+	static int longest;
+	static int64 forget_at;
+	int64 share;
+
+	if (queue_quick_length >= longest || clock_monotonic() >= forget_at)
+	{
+		longest = queue_quick_length;
+		forget_at = job_time_after(3 * ROUND);
+	}
+	share = ROUND * Max(capacity - count_slow_jobs(), 1) / (longest + 1);
+	if (queue_quick_length == 0)
+		longest = 0;
+	return Min(Max(share, MIN_SHARE), JOB_FIRST_LIMIT);
+}
+
 /* Hands a worker its job, starting a process if it has none. */
 static void
 begin_job(Worker *worker)
 {
 	WorkerSlot *slot = worker->slot;
 	Job *job = &worker->job->job;
-	int64 share = ROUND * Max(capacity - count_slow_jobs(), 1) / (queue_quick_length + 1);
 
-	job->share = Min(Max(share, MIN_SHARE), JOB_FIRST_LIMIT);
+	job->share = fair_share();
 	worker->dbid = job->key.dbid;
 	worker->job_begun = true;
 
