@@ -66,7 +66,7 @@ $node->sql('INSERT INTO allowed VALUES (11), (12)');
 $node->becomes($arrived, '{1,2,3,4,5,11,12}', 'rejected ones are retried on time');
 
 $node->sql(q{TRUNCATE arrivals; SELECT delay('sent', 8, delay => '1 hour');
-	INSERT INTO timers VALUES (9, 9, now() + '1 hour')});
+	INSERT INTO timers VALUES (9, 9, now() + '10 minutes')});
 $node->await_worker;
 set_clock('+1');
 $node->becomes($arrived, '{8,9}', 'what falls due by a step forward arrives at once');
