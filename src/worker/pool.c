@@ -40,8 +40,10 @@ typedef struct Worker
 	int64 since;	  /* when it became busy or idle */
 } Worker;
 
+/* NOLINTBEGIN(bugprone-macro-parentheses): it declares its argument */
 #define foreach_worker(worker)                                                                     \
 	for (Worker *worker = workers; worker < workers + max_workers; worker++)
+/* NOLINTEND(bugprone-macro-parentheses) */
 
 static Worker *workers;
 

@@ -13,6 +13,9 @@ my ($library) = glob '/usr/lib/*/faketime/libfaketime.so.1';
 plan skip_all => 'libfaketime is not installed' unless $library;
 plan skip_all => 'another library must be preloaded first' if $ENV{LD_PRELOAD} || $ENV{SANITIZE};
 
+# That postmaster forks workers in a signal handler, where libfaketime has switched itself off.
+plan skip_all => 'the workers of PostgreSQL 15 would see the real time' if StoreNode->new('version')->pg_version < 16;
+
 my $offset = PostgreSQL::Test::Utils::tempdir() . '/offset';
 my $node = StoreNode->launch('main');
 
@@ -38,7 +41,7 @@ my $arrived = 'SELECT array_agg(value ORDER BY value) FROM arrivals';
 $node->sql(
 	q{CREATE TABLE allowed AS SELECT generate_series(1, 9) AS value;
 	  ALTER TABLE allowed ADD PRIMARY KEY (value);
-	  CREATE TABLE arrivals (value int REFERENCES allowed);
+	  CREATE TABLE arrivals (value int REFERENCES allowed, at timestamptz DEFAULT now());
 	  SELECT stream_state.create_delay('sent', 'int', '100 ms', release_to => 'arrivals');
 	  SELECT stream_state.create_delay('returned', 'int', '100 ms');
 	  SELECT stream_state.create_store('timers', 'k int', 'int', ttl => '100 ms', expired_to => 'arrivals');
@@ -54,12 +57,12 @@ $node->await('SELECT count(error) FROM sent', 1);
 my $before = $node->sql('SELECT now()');
 
 set_clock('-1');
-is($node->sql("SELECT now() < '$before'"), 't', 'the clock is set back');
 $node->sql(
 	q{SELECT delay('sent', 3);
 	  INSERT INTO timers VALUES (4, 4);
 	  INSERT INTO visits VALUES (5, 5, '2020-01-01'), (0, 0, '2020-01-02')});
 $node->becomes($arrived, '{1,2,3,4,5}', 'values written since then arrive on time');
+is($node->sql("SELECT bool_and(at < '$before') FROM arrivals WHERE value > 2"), 't', 'by a clock that was set back');
 is($node->sql(q{SELECT delay('returned', 6); SELECT FROM pg_sleep(0.2); SELECT delay('returned', 7)}),
 	6, 'and are returned on time');
 $node->sql('INSERT INTO allowed VALUES (11), (12)');
