@@ -65,28 +65,37 @@ typedef struct CompactionState
 	Oid to_vacuum;
 } CompactionState;
 
-typedef int64 (*StoreCheck)(Job *job, const Registered *entry);
+typedef struct StoreJobKind
+{
+	JobKind kind;									   /* must be first */
+	int64 (*check)(Job *job, const Registered *entry); /* for a store that is loaded */
+	int64 wait_if_not_loaded;
+	int64 (*step)(Job *job, Store *store, KeyTable *table); /* "table" is NULL if not loaded */
+} StoreJobKind;
 
-/* "table" is NULL if the store is not loaded. */
-typedef int64 (*StoreStep)(Job *job, Store *store, KeyTable *table);
+static const StoreJobKind *
+kind_of(const Job *job)
+{
+	return (const StoreJobKind *) job_kind(job->key.kind);
+}
 
 static int64
-check_store(Job *job, StoreCheck check, int64 if_not_loaded)
+check_store(Job *job)
 {
 	const Registered *entry = registry_lock_entry(job->key.dbid, job->key.relid);
-	int64 wait = if_not_loaded;
+	int64 wait = kind_of(job)->wait_if_not_loaded;
 
 	if (entry != NULL && entry->table != NULL)
 	{
 		notify_rearm(entry->table, job);
-		wait = check(job, entry);
+		wait = kind_of(job)->check(job, entry);
 	}
 	registry_unlock();
 	return wait;
 }
 
 static int64
-step_locked_store(Job *job, StoreStep step)
+step_locked_store(Job *job)
 {
 	Oid relid = job->key.relid;
 	Oid changelog = definition_changelog(relid);
@@ -100,7 +109,7 @@ step_locked_store(Job *job, StoreStep step)
 		return JOB_WHEN_BLOCKED;
 	store = store_describe(relid);
 	run_as_begin(&saved, store->owner, InvalidOid);
-	wait = step(job, store, entry != NULL ? entry->table : NULL);
+	wait = kind_of(job)->step(job, store, entry != NULL ? entry->table : NULL);
 	run_as_end(&saved);
 
 	/* Only the readers of expired_to could notice that a crash has undone a step. */
@@ -111,7 +120,7 @@ step_locked_store(Job *job, StoreStep step)
 
 /* A store that can be locked and is not there is gone for good, so its memory is freed. */
 static int64
-step_store(Job *job, StoreStep step)
+step_store(Job *job)
 {
 	int64 wait = JOB_NEVER;
 
@@ -119,7 +128,7 @@ step_store(Job *job, StoreStep step)
 	if (!ConditionalLockRelationOid(job->key.relid, AccessShareLock))
 		wait = JOB_WHEN_BLOCKED;
 	else if (definition_is_store(job->key.relid))
-		wait = step_locked_store(job, step);
+		wait = step_locked_store(job);
 	else
 		registry_forget(job->key.dbid, job->key.relid);
 	worker_commit_transaction();
@@ -152,13 +161,8 @@ load_step(Job *job, Store *store, KeyTable *table)
 	return JOB_NEVER;
 }
 
-static int64
-run_load(Job *job)
-{
-	return step_store(job, load_step);
-}
-
-static const JobKind load_job = {.name = "loading a store", .run = run_load, .slow = true};
+static const StoreJobKind load_job = {{.name = "loading a store", .run = step_store, .slow = true},
+									  .step = load_step};
 
 /* Nothing announces the end of a prepared transaction, which may leave states that are due. */
 static int64
@@ -184,7 +188,7 @@ expiry_step(Job *job, Store *store, KeyTable *table)
 	if (table == NULL)
 	{
 		if (can_expire(store))
-			job_request(&load_job, store->relid, JOB_AT_ONCE);
+			job_request(&load_job.kind, store->relid, JOB_AT_ONCE);
 		return JOB_NEVER;
 	}
 	registry_describe(store->relid, store->ttl, delivers);
@@ -216,20 +220,10 @@ find_stores(void)
 	return list_concat(definition_list_stores(), registry_list_stores());
 }
 
-static int64
-check_expiry(Job *job)
-{
-	return check_store(job, expiry_check, JOB_AT_ONCE);
-}
-
-static int64
-run_expiry(Job *job)
-{
-	return step_store(job, expiry_step);
-}
-
-static const JobKind expiry_job = {
-	.name = "expiring states", .find = find_stores, .check = check_expiry, .run = run_expiry};
+static const StoreJobKind expiry_job = {{"expiring states", find_stores, check_store, step_store},
+										expiry_check,
+										JOB_AT_ONCE,
+										expiry_step};
 
 /* States that have been rejected since the last pass began are tried at once. */
 static int64
@@ -268,22 +262,11 @@ retry_step(Job *job, Store *store, KeyTable *table)
 	return JOB_SOON;
 }
 
-static int64
-check_retry(Job *job)
-{
-	return check_store(job, retry_check, JOB_NEVER);
-}
-
-static int64
-run_retry(Job *job)
-{
-	return step_store(job, retry_step);
-}
-
-static const JobKind retry_job = {.name = "retrying rejected states",
-								  .find = registry_list_stores,
-								  .check = check_retry,
-								  .run = run_retry};
+static const StoreJobKind retry_job = {
+	{"retrying rejected states", registry_list_stores, check_store, step_store},
+	retry_check,
+	JOB_NEVER,
+	retry_step};
 
 static int64
 compaction_check(Job *job, const Registered *entry)
@@ -352,12 +335,6 @@ vacuum_changelog(Oid changelog, bool truncate)
 }
 
 static int64
-check_compaction(Job *job)
-{
-	return check_store(job, compaction_check, JOB_NEVER);
-}
-
-static int64
 run_compaction(Job *job)
 {
 	CompactionState *state = job_state(job, CompactionState);
@@ -365,7 +342,7 @@ run_compaction(Job *job)
 	int64 wait;
 
 	state->to_vacuum = InvalidOid;
-	wait = step_store(job, compaction_step);
+	wait = step_store(job);
 	if (OidIsValid(state->to_vacuum))
 		vacuum_changelog(state->to_vacuum, state->shrink_attempts > 1);
 	job->not_before =
@@ -373,25 +350,25 @@ run_compaction(Job *job)
 	return wait;
 }
 
-static const JobKind compaction_job = {.name = "compacting a changelog",
-									   .find = registry_list_stores,
-									   .check = check_compaction,
-									   .run = run_compaction,
-									   .slow = true};
+static const StoreJobKind compaction_job = {
+	{"compacting a changelog", registry_list_stores, check_store, run_compaction, .slow = true},
+	compaction_check,
+	JOB_NEVER,
+	compaction_step};
 
 /* Call after DDL on a store, because the checks go by a copy of its settings. */
 void
 jobs_note_definition(Oid relid)
 {
 	registry_forget_description(relid);
-	job_request_at_commit(&expiry_job, relid, JOB_SOON);
+	job_request_at_commit(&expiry_job.kind, relid, JOB_SOON);
 }
 
 void
 jobs_init(void)
 {
-	job_register_kind(&load_job);
-	notify_register_kind(&expiry_job);
-	notify_register_kind(&retry_job);
-	notify_register_kind(&compaction_job);
+	job_register_kind(&load_job.kind);
+	notify_register_kind(&expiry_job.kind);
+	notify_register_kind(&retry_job.kind);
+	notify_register_kind(&compaction_job.kind);
 }

@@ -16,6 +16,7 @@
 #include "catalog/pg_type.h"
 #include "miscadmin.h"
 #include "storage/bufmgr.h"
+#include "storage/predicate.h"
 #include "utils/array.h"
 #include "utils/lsyscache.h"
 #include "utils/memutils.h"
@@ -405,4 +406,14 @@ changelog_find_unfinished(const Store *store)
 	table_endscan(scan);
 	table_close(changelog, NoLock);
 	return xid;
+}
+
+/* Tells SERIALIZABLE that the store has been read, so that a commit that writes it conflicts. */
+void
+changelog_note_read(const Store *store, Snapshot snapshot)
+{
+	Relation changelog = changelog_open(store, AccessShareLock);
+
+	PredicateLockRelation(changelog, snapshot);
+	table_close(changelog, NoLock);
 }

@@ -61,5 +61,6 @@ extern int changelog_read(const Store *store, Relation changelog, const ChangeHe
 						  PackedRow **rows);
 extern bool changelog_replay(const Store *store, Snapshot snapshot, ChangeVisitor visit, void *arg);
 extern TransactionId changelog_find_unfinished(const Store *store);
+extern void changelog_note_read(const Store *store, Snapshot snapshot);
 
 #endif /* STREAM_STATE_CHANGELOG_H */

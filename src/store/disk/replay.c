@@ -12,15 +12,14 @@
 
 typedef struct ReplayedKey
 {
-	PackedKey key;
-	PackedState state;
+	PackedRow row;
 	char status;
 } ReplayedKey;
 
 #define SH_PREFIX replayed
 #define SH_ELEMENT_TYPE ReplayedKey
 #define SH_KEY_TYPE PackedKey
-#define SH_KEY key
+#define SH_KEY row.key
 #define SH_HASH_KEY(table, key) ((key).hash)
 #define SH_EQUAL(table, a, b) packed_keys_equal((table)->private_data, &(a), &(b))
 #define SH_SCOPE static inline
@@ -58,15 +57,11 @@ apply(Replay *replay, const PackedRow *row)
 	bool found;
 	ReplayedKey *replayed = replayed_insert(replay->rows, row->key, &found);
 	MemoryContext previous = MemoryContextSwitchTo(replay->context);
-	PackedRow copy = *row;
 
-	if (found && !packing->key_by_value)
-		pfree(DatumGetPointer(replayed->key.datum));
-	if (found && !packing->state_by_value && replayed->state.exists)
-		pfree(DatumGetPointer(replayed->state.datum));
-	packed_detach_row(packing, &copy);
-	replayed->key = copy.key;
-	replayed->state = copy.state;
+	if (found)
+		packed_free_row(packing, &replayed->row);
+	replayed->row = *row;
+	packed_detach_row(packing, &replayed->row);
 	MemoryContextSwitchTo(previous);
 }
 
@@ -104,7 +99,7 @@ replay_lookup(Replay *replay, const PackedKey *key, PackedRow *row)
 	replayed = replayed_lookup(replay->rows, *key);
 	if (replayed == NULL)
 		return false;
-	*row = (PackedRow){replayed->key, replayed->state};
+	*row = replayed->row;
 	return row->state.exists;
 }
 
@@ -130,8 +125,8 @@ replay_rows(Replay *replay, Size *count)
 	replayed_start_iterate(replay->rows, &iterator);
 	while ((replayed = replayed_iterate(replay->rows, &iterator)) != NULL)
 	{
-		if (replayed->state.exists)
-			rows[(*count)++] = (PackedRow){replayed->key, replayed->state};
+		if (replayed->row.state.exists)
+			rows[(*count)++] = replayed->row;
 	}
 	return rows;
 }

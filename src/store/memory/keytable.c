@@ -498,9 +498,9 @@ is_due(const SweepRule *rule, TimestampTz updated_at, Tick touched)
 	return clock_expired(updated_at, rule->ttl, rule->now) && touched < rule->touched_before;
 }
 
-/* Could a sweep find anything in this partition? */
-bool
-keytable_may_have_due(KeyTable *table, int number, const SweepRule *rule)
+/* The hint that covers a whole partition. */
+SweepHint
+keytable_hint(KeyTable *table, int number)
 {
 	Partition *partition = &table->partitions[number];
 	SweepHint hint;
@@ -508,7 +508,7 @@ keytable_may_have_due(KeyTable *table, int number, const SweepRule *rule)
 	LWLockAcquire(&partition->lock, LW_SHARED);
 	hint = partition->hint;
 	LWLockRelease(&partition->lock);
-	return is_due(rule, hint.updated_at, hint.touched);
+	return hint;
 }
 
 /*

@@ -94,7 +94,7 @@ extern bool keytable_copy_key(KeyTable *table, const Packing *packing, const Pac
 extern EntryCopy *keytable_copy_partition(KeyTable *table, const Packing *packing, int number,
 										  uint32 *count);
 
-extern bool keytable_may_have_due(KeyTable *table, int number, const SweepRule *rule);
+extern SweepHint keytable_hint(KeyTable *table, int number);
 extern uint32 keytable_claim_due(KeyTable *table, int number, const SweepRule *rule,
 								 TransactionId xid, uint32 first_held, EntryCopy *claimed,
 								 uint32 room);

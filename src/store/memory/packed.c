@@ -316,3 +316,13 @@ packed_detach_row(const Packing *packing, PackedRow *row)
 	if (!packing->state_by_value && row->state.exists)
 		row->state.datum = packed_copy_image(row->state.datum);
 }
+
+/* Frees the copies that packed_detach_row made. */
+void
+packed_free_row(const Packing *packing, const PackedRow *row)
+{
+	if (!packing->key_by_value)
+		pfree(DatumGetPointer(row->key.datum));
+	if (!packing->state_by_value && row->state.exists)
+		pfree(DatumGetPointer(row->state.datum));
+}

@@ -75,6 +75,7 @@ extern bool packed_keys_equal(const Packing *packing, const PackedKey *a, const 
 
 extern Datum packed_copy_image(Datum image);
 extern void packed_detach_row(const Packing *packing, PackedRow *row);
+extern void packed_free_row(const Packing *packing, const PackedRow *row);
 
 static inline Size
 packed_image_size(Datum image)

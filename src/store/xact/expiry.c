@@ -44,12 +44,7 @@ waiting_bytes(void)
 static void
 free_expired(WaitingState *expired)
 {
-	const Packing *packing = &expired->store->priv->packing;
-
-	if (!packing->key_by_value)
-		pfree(DatumGetPointer(expired->row.key.datum));
-	if (!packing->state_by_value)
-		pfree(DatumGetPointer(expired->row.state.datum));
+	packed_free_row(&expired->store->priv->packing, &expired->row);
 	pfree(expired);
 }
 

@@ -10,10 +10,8 @@
 #include "postgres.h"
 
 #include "access/parallel.h"
-#include "access/table.h"
 #include "access/xact.h"
 #include "miscadmin.h"
-#include "storage/predicate.h"
 #include "utils/memutils.h"
 #include "utils/snapmgr.h"
 #include "utils/timestamp.h"
@@ -61,12 +59,7 @@ reader_begin(Store *store, Snapshot snapshot)
 				 errmsg("cannot read store \"%s\" in a parallel worker after a write", store->name),
 				 errhint("Mark the function that reads it PARALLEL RESTRICTED.")));
 	if (IsolationIsSerializable())
-	{
-		Relation changelog = changelog_open(store, AccessShareLock);
-
-		PredicateLockRelation(changelog, snapshot);
-		table_close(changelog, NoLock);
-	}
+		changelog_note_read(store, snapshot);
 
 	reader->store = store;
 	reader->context = CurrentMemoryContext;

@@ -29,9 +29,7 @@ sweep_rule(KeyTable *table, int64 ttl)
 	if (table->event_clock)
 	{
 		rule.touched_before = keytable_tick(ttl);
-		LWLockAcquire(&table->lock, LW_SHARED);
-		rule.now = table->latest_event;
-		LWLockRelease(&table->lock);
+		rule.now = keytable_latest_event(table);
 	}
 	return rule;
 }
@@ -60,12 +58,8 @@ sweep_wait(KeyTable *table, int64 ttl)
 
 	for (int number = 0; ttl != SPAN_FOREVER && wait > 0 && number < TABLE_PARTITIONS; number++)
 	{
-		Partition *partition = &table->partitions[number];
-		int64 here;
+		int64 here = hint_wait(table, &rule, keytable_hint(table, number));
 
-		LWLockAcquire(&partition->lock, LW_SHARED);
-		here = hint_wait(table, &rule, partition->hint);
-		LWLockRelease(&partition->lock);
 		wait = Min(wait, here);
 	}
 	return wait;
@@ -117,7 +111,8 @@ sweep_batch(Store *store, Sweep *sweep, int room)
 	{
 		uint32 count = 0;
 
-		if (keytable_may_have_due(writer->table, sweep->partition, &sweep->rule))
+		if (hint_wait(writer->table, &sweep->rule,
+					  keytable_hint(writer->table, sweep->partition)) == 0)
 			count =
 				keytable_claim_due(writer->table, sweep->partition, &sweep->rule,
 								   GetCurrentTransactionId(), writer->nheld, claimed, room - total);

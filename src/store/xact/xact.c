@@ -12,11 +12,9 @@
  */
 #include "postgres.h"
 
-#include "access/table.h"
 #include "access/xact.h"
 #include "executor/executor.h"
 #include "miscadmin.h"
-#include "storage/predicate.h"
 #include "tcop/utility.h"
 #include "utils/inval.h"
 #include "utils/memutils.h"
@@ -162,16 +160,6 @@ has_changed(const HeldKey *held)
 	return held->newest.level != 0 && (held->newest.state.exists || held->committed.state.exists);
 }
 
-/* A key that is held but not written was read, and no later writer would know it otherwise. */
-static void
-note_serializable_read(const Writer *writer)
-{
-	Relation changelog = changelog_open(writer->store, AccessShareLock);
-
-	PredicateLockRelation(changelog, GetTransactionSnapshot());
-	table_close(changelog, NoLock);
-}
-
 static void
 write_changelog(Writer *writer)
 {
@@ -204,8 +192,10 @@ write_changelog(Writer *writer)
 	effects->removes = builders[0] != NULL;
 	if (effects->removes)
 		effects->removal_ticket = visibility_removal_ticket(writer->table);
+
+	/* A key that is held but not written was read, and no later writer would know it otherwise. */
 	if (only_read && IsolationIsSerializable())
-		note_serializable_read(writer);
+		changelog_note_read(writer->store, GetTransactionSnapshot());
 }
 
 static void
