@@ -53,7 +53,7 @@ struct Runner
 	OperatorCall call;
 	RunnerState *state;
 
-	/* Where computed arguments come from: one or the other. */
+	/* Computed arguments come from exactly one of these two. */
 	ExprContext *econtext;
 	WindowObject window;
 
@@ -388,7 +388,7 @@ fetch(Runner *runner, int parameter)
 	return !runner->call.args[parameter].isnull;
 }
 
-/* Dates the event and applies expiry.  Returns false if it needs a time and has none. */
+/* Sets the event's time and applies expiry.  Returns false if it needs a time and has none. */
 static inline bool
 apply_clock(Runner *runner)
 {

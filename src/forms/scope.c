@@ -3,14 +3,14 @@
  *		current() and state_age().
  *
  * A call of either is an "accessor".  It belongs to the innermost operator call in whose new_value
- *or transform_when it is written.  That is decided from the expression tree, never from what ran
+ * or transform_when it is written.  That is decided from the expression tree, never from what ran
  * last.  A "scope" is one operator call in one execution of a plan, and points to its event.
  *
  * The accessors of a live call are replaced, when it is planned, by helpers that carry the call's
- *id. The window and aggregate forms list their accessors' nodes when they start to run.  One plan
- *can be running several times at once, so an accessor finds its scope by that id or node together
- *with the memory context of the execution, and then remembers it.  An accessor that finds none is
- *misplaced.
+ * id.  The window and aggregate forms list their accessors' nodes when they start to run.  One plan
+ * can be running several times at once, so an accessor finds its scope by that id or node together
+ * with the memory context of the execution, and then remembers it.  An accessor that finds none is
+ * misplaced.
  *
  * Between events a scope points to freed memory, so an accessor must run only during its own call's
  * event.  That is why an id has a type whose values SQL cannot make.
@@ -152,9 +152,8 @@ add_accessor(AccessorSearch *search, Node *accessor, const char *name)
 }
 
 /*
- * Is this call of an accessor's code one that no live call has claimed?  If so it has the
- * placeholder of scope_current_support as its only argument, or none.  A claimed one has an id as
- * well.
+ * Has no live call claimed this accessor?  Then its only argument, if any, is the placeholder that
+ * scope_current_support gave it.  A claimed accessor has an id as well.
  */
 static bool
 is_unclaimed(const FuncExpr *accessor)

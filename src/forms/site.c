@@ -180,7 +180,7 @@ Oid
 site_helper(const char *name, bool missing_ok)
 {
 	List *qualified = list_make2(makeString(pstrdup(HELPER_SCHEMA)), makeString(pstrdup(name)));
-	Oid unused = InvalidOid; /* no helper is overloaded, but the types must not be NULL */
+	Oid unused = InvalidOid; /* no helper is overloaded, but the array of types must not be NULL */
 
 	return LookupFuncName(qualified, -1, &unused, missing_ok);
 }

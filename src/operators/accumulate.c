@@ -247,7 +247,7 @@ accumulate_prepare(OperatorCall *call)
 						errmsg("accumulate cannot add values of type %s", format_type_be(type)),
 						errhint("Use an integer, a float or numeric, or use state_transform.")));
 
-	/* A sum of a domain's values need not be one. */
+	/* The total has the base type, because a sum of a domain's values may be outside the domain. */
 	accumulator->result_is_domain = call->result_type != type;
 	accumulator->context = CurrentMemoryContext;
 	call->workspace = accumulator;

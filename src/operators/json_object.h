@@ -19,7 +19,7 @@ typedef struct JsonMember
 {
 	JsonEncoded key;
 	JsonEncoded value;
-	int64 tag; /* the caller's; it moves with the member */
+	int64 tag; /* for the caller's use; it stays with the member */
 } JsonMember;
 
 /* Members are in jsonb's order.  They point into what they were read from. */

@@ -47,7 +47,7 @@ typedef enum OperatorOutcome
 {
 	OUTCOME_UPDATED, /* keep the new state, and restart its timer */
 	OUTCOME_UNCHANGED,
-	OUTCOME_SKIPPED /* unchanged as well, because "null_parameter" was NULL */
+	OUTCOME_SKIPPED /* the state is unchanged, because "null_parameter" was NULL */
 } OperatorOutcome;
 
 typedef struct OperatorCall OperatorCall;

@@ -74,7 +74,7 @@ static const OperatorColumn columns[] = {
 /* The fields of the type transition_result. */
 #define RESULT_FIELDS 8
 
-/* The text that a column's value had in the last result, which it mostly has again. */
+/* A column's last value and its text, kept because the next result usually has the same value. */
 typedef struct LastText
 {
 	Datum value;
@@ -343,7 +343,7 @@ transition_value_step(OperatorCall *call)
 	return OUTCOME_UPDATED;
 }
 
-/* The confirmation that ends a warm-up begins no period, since it leaves changed_at alone. */
+/* Confirming a key's first value begins no period, since it leaves changed_at alone. */
 static OperatorOutcome
 transition_period_step(OperatorCall *call)
 {
@@ -353,7 +353,7 @@ transition_period_step(OperatorCall *call)
 	return OUTCOME_UPDATED;
 }
 
-/* When the period that the call's state is in began, and the values of it and the one before. */
+/* Returns when the state's present period began, and gives its value and the previous period's. */
 TimestampTz
 transition_period(OperatorCall *call, NullableDatum *value, NullableDatum *previous_value)
 {

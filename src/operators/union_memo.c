@@ -63,7 +63,7 @@ encode_number(Numeric number)
 	return (JsonEncoded){JENTRY_ISNUMERIC, VARSIZE(number), (const char *) number};
 }
 
-/* What to_jsonb gives.  The commonest types go round it. */
+/* Encodes a value as to_jsonb does.  The commonest types are encoded without calling it. */
 static JsonEncoded
 encode_input(OperatorCall *call)
 {
@@ -97,7 +97,7 @@ encode_input(OperatorCall *call)
 	return json_encode_jsonb(DatumGetJsonbP(FunctionCall1(call->workspace, value)));
 }
 
-/* Reads "branches", which must hold the event's own. */
+/* Reads the argument "branches", which must include the event's own branch. */
 static BranchList
 read_branches(const OperatorCall *call, const text *branch)
 {

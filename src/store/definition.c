@@ -92,7 +92,7 @@ definition_changelog(Oid relid)
 	return changelog;
 }
 
-/* The stores whose changelog this relation is: none or, short of forgery, one. */
+/* The stores that use this changelog.  There is at most one, unless a user has forged a link. */
 List *
 definition_changelog_users(Oid changelog)
 {
@@ -233,6 +233,7 @@ build(Oid relid, bool check_owner)
 	Relation rel = table_open(relid, NoLock);
 	Store *store = palloc0(sizeof(Store));
 
+	Assert(CheckRelationOidLockedByMe(relid, AccessShareLock, true));
 	store->relid = relid;
 	store->generation = ++generations;
 	store->name = pstrdup(RelationGetRelationName(rel));
@@ -257,8 +258,8 @@ build(Oid relid, bool check_owner)
 }
 
 /*
- * An uncached definition, or an error if the store is invalid.  Leaves the owners aside, because a
- * restore sets the store's only after creating it.
+ * Reads a definition without caching it, and raises an error if it is invalid.  The owners are not
+ * compared, because a restore sets the store's owner only after creating it.
  */
 Store *
 definition_read(Oid relid)

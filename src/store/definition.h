@@ -27,7 +27,7 @@ enum
 
 extern const char *const changelog_leading_columns;
 
-/* The sub-IDs of a store's object locks. */
+/* Object locks on a store, by sub-ID.  Each lets one process at a time do that work. */
 typedef enum StoreLock
 {
 	STORE_LOCK_LOAD = 1,

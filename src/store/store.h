@@ -63,8 +63,8 @@ typedef struct StoreSlot
 	TimestampTz now;		/* when the event counts as happening; never before updated_at */
 
 	/*
-	 * Is a write part of a call, and so undone if ON CONFLICT discards the call's row?  It is after
-	 * store_begin_event.  After store_lock_key the caller may say so.
+	 * Is a write part of a live call, and so undone if ON CONFLICT discards the call's row?
+	 * store_begin_event sets this.  After store_lock_key, the caller may set it.
 	 */
 	bool is_call;
 
@@ -84,8 +84,7 @@ typedef enum StoreVerdict
 	STORE_EVENT_REDATED, /* applies, but not at its own time, which is beyond max_ahead */
 	STORE_EVENT_LATE,	 /* to be skipped, by late => 'skip' */
 	STORE_EVENT_AHEAD,	 /* likewise, because it is beyond max_ahead */
-	STORE_EVENT_REFUSED /* by late => 'error', which fails the statement if the row is not discarded
-						 */
+	STORE_EVENT_REFUSED	 /* by late => 'error'; an error follows unless the row is discarded */
 } StoreVerdict;
 
 /* What store_create makes. */

@@ -39,7 +39,10 @@ append_json(StringInfo json, Datum value, Oid type)
 	appendStringInfoString(json, TextDatumGetCString(FunctionCall1(&function, value)));
 }
 
-/* Rounds down.  A date, and a timestamp without a zone, count as UTC. */
+/*
+ * Appends a column's value.  A date or timestamp becomes milliseconds since the epoch, rounded
+ * down; one without a zone counts as UTC.
+ */
 static void
 append_value(StringInfo json, Datum value, Oid type)
 {
@@ -103,7 +106,7 @@ presence_bitmap(int columns, int present)
 	return result;
 }
 
-/* The same for the same column names and types, in any database. */
+/* A UUID that depends only on the columns' names and types, so it is the same in any database. */
 static char *
 shape_uuid(const char *shape)
 {

@@ -72,7 +72,9 @@ trim(Characters *value)
 		value->at++;
 }
 
-/* Keeps a number's last digits, and those of its "separators" that are "kept". */
+/*
+ * Masks all but a number's last digits.  It may contain "separators", of which "kept" stay visible.
+ */
 static bool
 mask_number(Characters *value, int min_digits, int max_digits, const char *separators,
 			const char *kept)

@@ -53,7 +53,9 @@ refuse_misplaced(void)
 							"ORDER BY id).")));
 }
 
-/* The code of state_step, which the planner always replaces, and of state_transform_agg without it.
+/*
+ * Runs only if state_step is misplaced, since the planner otherwise replaces it, or if
+ * state_transform_agg is called without it.
  */
 Datum
 step_misplaced(PG_FUNCTION_ARGS)
@@ -214,7 +216,7 @@ step_unpack(Datum step, Datum *values, bool *isnull, int ninputs)
 	}
 }
 
-/* Parses a closure.  The last one is remembered, because that is much of a short query's cost. */
+/* Parses a closure.  The last one is cached, because parsing is much of a short query's cost. */
 static List *
 read_closure(const char *closure)
 {

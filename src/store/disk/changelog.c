@@ -16,6 +16,7 @@
 #include "catalog/pg_type.h"
 #include "miscadmin.h"
 #include "storage/bufmgr.h"
+#include "storage/lmgr.h"
 #include "storage/predicate.h"
 #include "utils/array.h"
 #include "utils/lsyscache.h"
@@ -43,7 +44,7 @@ struct ChangeBuilder
 	int ncolumns; /* that are written: a removal has only the key */
 	uint64 written;
 
-	/* The row in the making, column by column. */
+	/* The row that is being built, column by column. */
 	int nkeys;
 	int room;
 	Size bytes;
@@ -51,11 +52,13 @@ struct ChangeBuilder
 	bool *isnull[STORE_MAX_COLUMNS];
 };
 
+/* A store is always locked before its changelog. */
 Relation
 changelog_open(const Store *store, LOCKMODE mode)
 {
 	Relation changelog;
 
+	Assert(CheckRelationOidLockedByMe(store->relid, AccessShareLock, true));
 	if (!store->priv->durable && RecoveryInProgress())
 		ereport(ERROR, (errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
 						errmsg("cannot read store \"%s\" during recovery", store->name),
@@ -360,8 +363,8 @@ changelog_read(const Store *store, Relation changelog, const ChangeHeader *heade
 }
 
 /*
- * Shows "visit" each row that "snapshot" sees, in order; what it is shown lasts for that call.
- * Returns false if it stopped the replay.
+ * Calls "visit" for each row that "snapshot" sees, in order of sequence.  Its arguments last only
+ * for that call.  Returns false if "visit" stopped the replay.
  */
 bool
 changelog_replay(const Store *store, Snapshot snapshot, ChangeVisitor visit, void *arg)

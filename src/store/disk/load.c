@@ -79,7 +79,7 @@ load_change(void *arg, const ChangeHeader *header, const PackedRow *rows, int nr
 	note_sequence(table, header->sequence);
 	pg_atomic_fetch_add_u64(&table->changelog_bytes, header->bytes);
 
-	/* A compaction stands in for the removals that it swallowed. */
+	/* A compaction deletes the rows that recorded removals, so it counts as a remover itself. */
 	if (header->kind == CHANGE_REMOVE || header->kind == CHANGE_BASE)
 		table->removers.floor = Max(table->removers.floor, writer);
 	table->latest_event = latest_event(table->latest_event, header, rows, nrows);
@@ -149,7 +149,7 @@ hold_keys(const Load *load, Prepared *prepared, const PackedRow *rows)
 	return true;
 }
 
-/* Leaves one row for prepared_resolve.  Returns false if the arena is full. */
+/* Lists one pending row for prepared_resolve.  Returns false if the arena is full. */
 static bool
 load_pending(const Load *load, Relation changelog, const Pending *pending)
 {
@@ -207,8 +207,9 @@ free_memory(void)
 }
 
 /*
- * Returns false if the load has to start over.  One that cannot fit would crowd out other stores'
- * writes, so it is not repeated until there is more memory than it ran out of.
+ * Loads the table, if it fits.  Returns false if the load has to start over.  A load that cannot
+ * fit takes memory from other stores' writes while it runs, so it is not tried again until more is
+ * free.
  */
 static bool
 build_table(Store *store, Registered *registered)
@@ -241,8 +242,8 @@ build_table(Store *store, Registered *registered)
 }
 
 /*
- * The guard looks at DDL only when it has ended, and a user's function can run in the middle
- * of it.
+ * Refuses a table that was loaded with other column types.  The DDL guard refuses such a change
+ * only when the statement ends, and a user's function can run before then.
  */
 static KeyTable *
 checked_table(const Store *store, KeyTable *table)
@@ -263,6 +264,7 @@ load_table(Store *store, bool required)
 {
 	Registered *registered = store->priv->registered;
 
+	Assert(CheckRelationOidLockedByMe(store->relid, AccessShareLock, true));
 	if (registered != NULL && registered->table != NULL)
 		return checked_table(store, registered->table);
 	if (!arena_exists() || RecoveryInProgress() || IsParallelWorker())

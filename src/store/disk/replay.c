@@ -49,7 +49,7 @@ replay_begin(const Store *store, Snapshot snapshot, MemoryContext context)
 	return replay;
 }
 
-/* A removed key stays, with no state. */
+/* Sets a key's state.  A removed key stays in the hash table, with no state. */
 static void
 apply(Replay *replay, const PackedRow *row)
 {
@@ -103,7 +103,7 @@ replay_lookup(Replay *replay, const PackedKey *key, PackedRow *row)
 	return row->state.exists;
 }
 
-/* Lays one of this transaction's own writes over the changelog's. */
+/* Applies one of this transaction's own writes, which the changelog does not have yet. */
 void
 replay_override(Replay *replay, const PackedRow *row)
 {

@@ -22,7 +22,7 @@
 
 #define MEGABYTE ((uint64) 1024 * 1024)
 
-/* As far as an ArenaRef reaches. */
+/* The arena can be no larger than an ArenaRef can address. */
 #define MAX_MEGABYTES ((int) Min(((uint64) ARENA_GRAIN << 32) / MEGABYTE, SIZE_MAX / MEGABYTE / 2))
 
 typedef struct ArenaHeader
@@ -109,8 +109,10 @@ arena_tranche(void)
 void *
 arena_alloc(Size size)
 {
-	/* With only one segment, a dsa_pointer is an offset from the area's start. */
-	dsa_pointer offset = dsa_allocate_extended(area, size, DSA_ALLOC_NO_OOM | DSA_ALLOC_HUGE);
+	dsa_pointer offset; /* with only one segment, this counts from the area's start */
+
+	Assert(area != NULL);
+	offset = dsa_allocate_extended(area, size, DSA_ALLOC_NO_OOM | DSA_ALLOC_HUGE);
 
 	if (!DsaPointerIsValid(offset))
 		return NULL;
@@ -121,6 +123,7 @@ arena_alloc(Size size)
 void
 arena_free(void *pointer, Size size)
 {
+	Assert(area != NULL);
 	dsa_free(area, (char *) pointer - arena_base);
 	pg_atomic_fetch_sub_u64(&header->used, (int64) size);
 }

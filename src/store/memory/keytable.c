@@ -50,7 +50,7 @@ entry_state(const Entry *entry)
 						 .isnull = entry->state_isnull};
 }
 
-/* The images stay in the arena. */
+/* Copies an entry.  The copy still points to the images in the arena. */
 static inline void
 copy_entry(const KeyTable *table, const Partition *partition, const Entry *entry, EntryCopy *copy)
 {
@@ -171,8 +171,8 @@ set_state(KeyTable *table, Partition *partition, Entry *entry, const PackedState
 }
 
 /*
- * Gives the entry with this very key Datum its new state, if any, and leaves it not held, which is
- * the end of a placeholder.
+ * Unlocks the entry that has exactly this key Datum, after giving it "state" unless that is NULL.
+ * An entry that is left with no state is removed.
  */
 static inline void
 release_entry(KeyTable *table, Partition *partition, const PackedKey *key, const PackedState *state,
@@ -181,6 +181,7 @@ release_entry(KeyTable *table, Partition *partition, const PackedKey *key, const
 	uint32 slot = partition_home(partition, key->hash);
 	Entry *entry;
 
+	Assert(LWLockHeldByMeInMode(&partition->lock, LW_EXCLUSIVE));
 	while ((entry = partition_entry(partition, slot))->key != key->datum ||
 		   entry->key_isnull != key->isnull)
 		slot = partition_next(partition, slot);
@@ -216,8 +217,8 @@ is_listed(const KeyTable *table, List *keys, const PackedKey *key)
 }
 
 /*
- * Returns the entry with the key's very bytes.  Failing that, sets "candidate" to an entry with its
- * hash that is not known to be "different", if there is one.
+ * Returns the entry whose key has the same bytes, or NULL.  In that case "candidate" is an entry
+ * with the same hash whose key is not in the list "different", if there is one.
  */
 static inline Entry *
 find_identical(const KeyTable *table, const Partition *partition, const PackedKey *key,
@@ -225,6 +226,7 @@ find_identical(const KeyTable *table, const Partition *partition, const PackedKe
 {
 	Entry *entry;
 
+	Assert(LWLockHeldByMe(unconstify(LWLock *, &partition->lock)));
 	*candidate = NULL;
 	if (partition->nchunks == 0)
 		return NULL;
@@ -250,8 +252,8 @@ find_identical(const KeyTable *table, const Partition *partition, const PackedKe
  * Locks the key's partition and returns the key's entry, or NULL.
  *
  * Keys such as 1.0 and 1.00 are equal but not identical, and only their type can say so.  Each
- * candidate is copied out and compared with the lock released; if it is equal, the search goes on
- * for its spelling.
+ * candidate is copied out and compared with the lock released; if it is equal, the search starts
+ * again for the candidate's bytes.
  */
 static inline Entry *
 lock_and_find(KeyTable *table, const Packing *packing, const PackedKey *key, LWLockMode mode)
@@ -263,23 +265,23 @@ lock_and_find(KeyTable *table, const Packing *packing, const PackedKey *key, LWL
 	{
 		Entry *candidate;
 		Entry *entry;
-		PackedKey *spelling;
+		PackedKey *other;
 
 		LWLockAcquire(&partition->lock, mode);
 		entry = find_identical(table, partition, key, different, &candidate);
 		if (entry != NULL || candidate == NULL || packing->bitwise)
 			return entry;
 
-		spelling = palloc(sizeof(PackedKey));
-		*spelling = entry_key(table, partition, candidate);
+		other = palloc(sizeof(PackedKey));
+		*other = entry_key(table, partition, candidate);
 		if (!table->key_by_value)
-			spelling->datum = packed_copy_image(spelling->datum);
+			other->datum = packed_copy_image(other->datum);
 		LWLockRelease(&partition->lock);
 
-		if (packed_keys_equal(packing, spelling, key))
-			key = spelling;
+		if (packed_keys_equal(packing, other, key))
+			key = other;
 		else
-			different = lappend(different, spelling);
+			different = lappend(different, other);
 	}
 }
 
@@ -316,6 +318,7 @@ keytable_create(const Packing *packing, bool event_clock)
 void
 keytable_destroy(KeyTable *table)
 {
+	Assert(dlist_is_empty(&table->prepared));
 	for (int number = 0; number < TABLE_PARTITIONS; number++)
 	{
 		Partition *partition = &table->partitions[number];
@@ -361,7 +364,7 @@ keytable_latest_event(KeyTable *table)
 	return latest;
 }
 
-/* The tick of a moment that is a span "ago". */
+/* The tick of the moment that was "ago" microseconds before now. */
 Tick
 keytable_tick(int64 ago)
 {
@@ -371,9 +374,9 @@ keytable_tick(int64 ago)
 }
 
 /*
- * Finds or makes the key's entry and, if nobody holds it, gives it to "xid" at place "held".  The
- * images in "before" are safe to use only if the caller is, or has now become, the holder.  Returns
- * false if the arena is full.
+ * Finds or makes the key's entry and copies it to "before".  If nobody holds it, "xid" now does,
+ * with the index "held".  Only the holder may use the images in "before".  Returns false if the
+ * arena is full.
  */
 bool
 keytable_claim(KeyTable *table, const Packing *packing, const PackedKey *key, TransactionId xid,
@@ -398,8 +401,8 @@ keytable_claim(KeyTable *table, const Packing *packing, const PackedKey *key, Tr
 }
 
 /*
- * Lets go of a key as it was claimed, first publishing "state", whose image is in the arena, unless
- * that is NULL.  Cannot fail.
+ * Unlocks a key, which must be the PackedKey that keytable_claim copied out.  Unless "state" is
+ * NULL, it becomes the committed state; its image must be in the arena.  Cannot fail.
  */
 void
 keytable_release(KeyTable *table, const PackedKey *key, const PackedState *state,
@@ -476,8 +479,10 @@ keytable_copy_partition(KeyTable *table, const Packing *packing, int number, uin
 	LWLockAcquire(&partition->lock, LW_SHARED);
 	entries = palloc_extended(partition->nentries * sizeof(EntryCopy), MCXT_ALLOC_HUGE);
 
-	/* An unused slot's copy is overwritten by the next, which spares a branch that is hard to
-	 * predict. */
+	/*
+	 * The copy of an unused slot is overwritten by the next, which spares a branch that is hard to
+	 * predict.
+	 */
 	for (uint32 slot = 0; taken < partition->nentries; slot++)
 	{
 		const Entry *entry = partition_entry(partition, slot);
@@ -512,8 +517,8 @@ keytable_hint(KeyTable *table, int number)
 }
 
 /*
- * Gives "xid" up to "room" due entries that nobody holds, at the places from "first_held" on, and
- * tightens the hints to what is left.  Returns how many.
+ * Locks for "xid" up to "room" entries that are due and not held, with indexes from "first_held"
+ * on, and returns how many.  Recomputes the hints of the chunks that it looks into.
  */
 uint32
 keytable_claim_due(KeyTable *table, int number, const SweepRule *rule, TransactionId xid,

@@ -16,21 +16,23 @@
 #define PREFETCH_DISTANCE 8 /* how many keys ahead a loop over keys prefetches */
 
 /*
- * Enough of the transactions that have removed keys that a snapshot which sees these sees them all:
- * those in "recent", and any up to "floor".
+ * A removed key leaves no entry, so a reader needs another way to know that its snapshot sees the
+ * removal.  It sees every removal if it sees each transaction in "recent" and all whose IDs are at
+ * most "floor".  visibility.c explains how the list is kept short.
  */
 typedef struct Removers
 {
 	uint64 floor;
-	uint64 tickets;
+	uint64 tickets; /* how many removers have been added to "recent" */
 	int nrecent;
 	struct
 	{
 		uint64 xid;
-		uint64 ticket;
+		uint64 ticket; /* the value of "tickets" once this one was added */
 	} recent[TABLE_REMOVERS];
 } Removers;
 
+/* A loaded store: the hash table of its keys, and what its users share besides. */
 typedef struct KeyTable
 {
 	Partition partitions[TABLE_PARTITIONS];
@@ -48,13 +50,13 @@ typedef struct KeyTable
 	Oid relid;
 	pg_atomic_uint32 notified;
 
-	LWLock lock; /* protects the rest */
+	LWLock lock; /* protects the rest, once the table has been loaded */
 	TimestampTz latest_event;
 	Removers removers;
 	dlist_head prepared; /* see prepared.c */
 } KeyTable;
 
-/* What was in an entry at one moment. */
+/* A copy of an Entry, taken under its partition's lock. */
 typedef struct EntryCopy
 {
 	PackedRow row;

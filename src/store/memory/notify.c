@@ -38,7 +38,9 @@ notify_store(Oid relid)
 	request_jobs(relid, listeners);
 }
 
-/* Call after changing a table, with a barrier such as a lock's release between.  Cannot fail. */
+/*
+ * Call after changing a table, and after a memory barrier such as a lock's release.  Cannot fail.
+ */
 void
 notify_table(KeyTable *table)
 {
@@ -47,7 +49,7 @@ notify_table(KeyTable *table)
 					 listeners & ~pg_atomic_exchange_u32(&table->notified, listeners));
 }
 
-/* Call before looking at a table for a job.  Any change that the look misses is then told. */
+/* Call before examining a table for a job, so that any later change notifies the job again. */
 void
 notify_rearm(KeyTable *table, const Job *job)
 {

@@ -3,13 +3,15 @@
  *		Packing, hashing and comparing keys and states.
  *
  * Results are allocated in the current memory context.  Hashing and comparing may run a type's own
- * functions, so the caller holds no LWLock.
+ * functions, so the caller holds no LWLock.  An LWLock holds off interrupts, which is how that is
+ * asserted.
  */
 #include "postgres.h"
 
 #include "access/detoast.h"
 #include "access/tupmacs.h"
 #include "common/hashfn.h"
+#include "miscadmin.h"
 #include "utils/builtins.h"
 #include "utils/fmgroids.h"
 #include "utils/lsyscache.h"
@@ -155,6 +157,7 @@ hash_columns(const Packing *packing, const Datum *values, const bool *isnull)
 {
 	uint32 hash = 0;
 
+	Assert(InterruptHoldoffCount == 0);
 	for (int i = 0; i < packing->key_desc->natts; i++)
 	{
 		Oid collation = TupleDescAttr(packing->key_desc, i)->attcollation;
@@ -200,8 +203,8 @@ packed_make_state(const Packing *packing, const Datum *values, const bool *isnul
 }
 
 /*
- * Rearranges a row in the order of the store's columns so that its state follows one place after
- * its key.  Returns its updated_at.
+ * Takes updated_at out of a row that is in the order of the store's columns, and returns it.
+ * "value" moves into its place, so that the state's columns are adjacent.
  */
 TimestampTz
 packed_split_row(const Packing *packing, Datum *values, bool *isnull)
@@ -215,7 +218,7 @@ packed_split_row(const Packing *packing, Datum *values, bool *isnull)
 	return updated_at;
 }
 
-/* The reverse of packed_read_row.  Scribbles on its input. */
+/* The reverse of packed_read_row.  Modifies its input. */
 void
 packed_make_row(const Packing *packing, Datum *values, bool *isnull, PackedRow *row)
 {
@@ -243,7 +246,7 @@ packed_read_key(const Packing *packing, const PackedKey *key, Datum *values, boo
 		read_image(packing->key_desc, key->datum, values, isnull);
 }
 
-/* By-reference results point into the state, which exists. */
+/* The state must exist.  By-reference results point into it. */
 void
 packed_read_state(const Packing *packing, const PackedState *state, Datum *values, bool *isnull)
 {
@@ -277,6 +280,7 @@ packed_keys_equal(const Packing *packing, const PackedKey *a, const PackedKey *b
 	Datum values[2][STORE_MAX_KEY_COLUMNS] = {0};
 	bool isnull[2][STORE_MAX_KEY_COLUMNS] = {0};
 
+	Assert(InterruptHoldoffCount == 0);
 	if (a->hash != b->hash)
 		return false;
 	if (packed_keys_identical(packing->key_by_value, a, b))

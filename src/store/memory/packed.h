@@ -35,7 +35,7 @@ typedef struct PackedRow
 	PackedState state;
 } PackedRow;
 
-/* All that decides what packed bytes mean.  Compared with memcmp, so the unused part is zero. */
+/* The column types, which decide what packed bytes mean.  The unused part is zero, for memcmp. */
 typedef struct PackingTypes
 {
 	Oid key[STORE_MAX_KEY_COLUMNS];

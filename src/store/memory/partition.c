@@ -10,7 +10,8 @@
  * Each resize picks a new multiplier.  Otherwise keys that arrive in the order of a scan, as they
  * do in a load or a mass delete, would all crowd into one end of the table.
  *
- * The caller holds the partition's lock exclusively.  Nothing here raises an error.
+ * Adding or removing an entry needs the partition's lock exclusively.  Nothing here raises an
+ * error.
  */
 #include "postgres.h"
 
@@ -31,7 +32,7 @@ capacity(uint32 nchunks)
 	return (uint32) ((uint64) nchunks * CHUNK_ENTRIES * FULL_PERCENT / 100);
 }
 
-/* Sizes come from one ladder, so a store that is loaded again takes no more than it did. */
+/* The sizes form one fixed series, so a store that is loaded again is no larger than it was. */
 static uint32
 chunks_for(uint32 nentries)
 {
@@ -137,6 +138,7 @@ partition_add(Partition *partition, uint32 hash)
 {
 	Entry *entry;
 
+	Assert(LWLockHeldByMeInMode(&partition->lock, LW_EXCLUSIVE));
 	if (partition->nentries >= capacity(partition->nchunks) &&
 		!resize(partition, chunks_for(partition->nentries + 1)))
 		return NULL;
@@ -146,12 +148,16 @@ partition_add(Partition *partition, uint32 hash)
 	return entry;
 }
 
-/* Each later entry of the run that may lie in the gap moves back into it, and leaves a new gap. */
+/*
+ * Removes the entry in slot "gap".  A search stops at an unused slot, so each later entry that a
+ * search would then miss moves back into the gap, and leaves a new one.
+ */
 void
 partition_remove(Partition *partition, uint32 gap)
 {
 	const Entry *entry;
 
+	Assert(LWLockHeldByMeInMode(&partition->lock, LW_EXCLUSIVE));
 	for (uint32 slot = partition_next(partition, gap);
 		 (entry = partition_entry(partition, slot))->used; slot = partition_next(partition, slot))
 	{

@@ -22,8 +22,8 @@ typedef uint32 Tick;
 #define TICK_USECS (USECS_PER_SEC / 4)
 
 /*
- * A key and its last committed state.  An entry whose state does not exist is a placeholder for a
- * first write, and is always held.
+ * A key and its last committed state.  A key is "held" while a transaction, its holder, has locked
+ * it.  An entry with no state is a placeholder for a first write, and is always held.
  */
 typedef struct Entry
 {
@@ -36,16 +36,19 @@ typedef struct Entry
 	TransactionId holder; /* the (sub)transaction that has locked the key, if any */
 	union
 	{
-		uint32 held;  /* while held: its place in the holder's list */
+		uint32 held;  /* while held: the index in its holder's Writer.held */
 		Tick touched; /* otherwise: when it was last held */
 	};
-	TransactionId writer; /* of the state */
+	TransactionId writer; /* the transaction that wrote the state */
 	TimestampTz updated_at;
 	Datum state;
 	Datum key;
 } Entry;
 
-/* Lower bounds over some entries that are not held, which let a sweep pass them by. */
+/*
+ * The earliest times among a group of entries, leaving out those that are held.  If even these are
+ * not due, a sweep skips the group.  They may be too early, but never too late.
+ */
 typedef struct SweepHint
 {
 	TimestampTz updated_at;
@@ -56,7 +59,7 @@ typedef struct SweepHint
 
 typedef struct Partition
 {
-	LWLock lock; /* protects all of it, entries included */
+	LWLock lock; /* needed for any change, and for any read that must be exact */
 	uint32 nchunks;
 	uint32 multiplier; /* scatters hashes over the slots */
 	uint32 nentries;
@@ -115,7 +118,7 @@ partition_lower_hint(SweepHint *hint, TimestampTz updated_at, Tick touched)
 		hint->touched = touched;
 }
 
-/* Covers an entry with its chunk's and its partition's hints, unless it is held. */
+/* Lowers the hints of an entry's chunk and partition to its times, unless it is held. */
 static inline void
 partition_note(Partition *partition, uint32 slot, Entry *entry)
 {

@@ -3,8 +3,9 @@
  *		Publishing a transaction's writes, at once or after PREPARE TRANSACTION.
  *
  * No callback runs at COMMIT PREPARED.  So a transaction that prepares leaves its keys held and
- * hangs its new states on the table, and whoever next finds it finished settles them: a waiter, a
- * reader or the worker.  After a restart, the load makes the list again from the changelog.
+ * puts its new states on a list in the table.  Whoever next finds that it has ended (a waiter, a
+ * reader or the worker) resolves it: publishes or drops the states, and releases the keys.  After a
+ * restart, the load makes the list again from the changelog.
  */
 #include "postgres.h"
 
@@ -16,7 +17,10 @@
 #include "store/memory/prepared.h"
 #include "store/memory/visibility.h"
 
-/* What to pass to keytable_release.  Only event time cares how long a key has been idle. */
+/*
+ * The tick to pass to keytable_release.  Only a store on event time needs to know how long a key
+ * has been idle, so the others do not read the clock.
+ */
 Tick
 prepared_release_tick(const KeyTable *table)
 {
@@ -94,12 +98,13 @@ finish(KeyTable *table, Prepared *prepared, bool committed)
 	prepared_free(prepared);
 }
 
-/* The caller holds the table's lock. */
+/* A listed transaction that has committed or rolled back, if there is one. */
 static Prepared *
 find_finished(KeyTable *table)
 {
 	dlist_iter iter;
 
+	Assert(LWLockHeldByMe(&table->lock));
 	dlist_foreach(iter, &table->prepared)
 	{
 		Prepared *prepared = dlist_container(Prepared, node, iter.cur);
@@ -110,7 +115,7 @@ find_finished(KeyTable *table)
 	return NULL;
 }
 
-/* Is any prepared transaction yet to be settled? */
+/* Is any prepared transaction yet to be resolved? */
 bool
 prepared_any(KeyTable *table)
 {

@@ -23,7 +23,7 @@ typedef struct PreparedKey
 	PackedKey key;
 	PackedState state;
 	bool written;
-	bool held; /* false from where a load ran out of memory */
+	bool held; /* false for the keys that a load had no memory for */
 } PreparedKey;
 
 /* A prepared transaction's keys in one table. */

@@ -10,6 +10,7 @@
 #include "catalog/pg_database.h"
 #include "common/hashfn.h"
 #include "miscadmin.h"
+#include "storage/lmgr.h"
 #include "storage/shmem.h"
 
 #include "store/memory/notify.h"
@@ -71,7 +72,10 @@ lock_and_find(Oid dbid, Oid relid, LWLockMode mode)
 	return NULL;
 }
 
-/* For a process that cannot lock the store.  Call registry_unlock next, even if this is NULL. */
+/*
+ * Returns a store's entry, or NULL, with the registry's lock held either way; call registry_unlock
+ * next.  This is for the launcher, which cannot lock the store itself.
+ */
 Registered *
 registry_lock_entry(Oid dbid, Oid relid)
 {
@@ -133,12 +137,13 @@ registry_list_stores(void)
 	return stores;
 }
 
-/* Copies a locked store's settings for the launcher, and has it look again if they are news. */
+/* Copies a locked store's settings for the launcher, if its copy is stale, and tells the jobs. */
 void
 registry_describe(Oid relid, int64 ttl, bool delivers)
 {
 	Registered *entry = lock_and_find(MyDatabaseId, relid, LW_EXCLUSIVE);
 
+	Assert(CheckRelationOidLockedByMe(relid, AccessShareLock, true));
 	if (entry != NULL && !entry->described)
 	{
 		entry->described = true;
@@ -201,6 +206,7 @@ registry_forget(Oid dbid, Oid relid)
 {
 	Registered *entry = lock_and_find(dbid, relid, LW_EXCLUSIVE);
 
+	Assert(dbid != MyDatabaseId || CheckRelationOidLockedByMe(relid, AccessShareLock, true));
 	if (entry != NULL)
 		dlist_delete(&entry->node);
 	registry_unlock();

@@ -36,7 +36,10 @@ visibility_sees(Snapshot snapshot, TransactionId xid)
 		   !TransactionIdPrecedes(xid, ReadNextTransactionId());
 }
 
-/* A transaction that removes keys takes this before it commits. */
+/*
+ * A transaction that removes keys calls this before it commits.  Every remover whose ticket is at
+ * most the result has committed by then, so visibility_note_remover can drop it from the list.
+ */
 uint64
 visibility_removal_ticket(KeyTable *table)
 {
@@ -48,7 +51,7 @@ visibility_removal_ticket(KeyTable *table)
 	return ticket;
 }
 
-/* Called after the commit and before the first entry goes.  Cannot fail. */
+/* Lists a remover, after its commit and before its first entry is removed.  Cannot fail. */
 void
 visibility_note_remover(KeyTable *table, uint64 xid, uint64 ticket)
 {

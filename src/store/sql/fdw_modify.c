@@ -44,7 +44,10 @@ typedef struct NewRow
 	TimestampTz updated_at;
 } NewRow;
 
-/* The planner shares a name among the partitions of a table, whose keys may differ. */
+/*
+ * The name of the junk column for a key column.  It includes the store's OID, because the planner
+ * merges columns of one name across a table's partitions, whose keys may differ.
+ */
 static char *
 old_key_name(const Store *store, int column)
 {
@@ -106,7 +109,10 @@ enter_row(const Modify *modify)
 	return MemoryContextSwitchTo(modify->row_context);
 }
 
-/* As on a table, a statement's writes are its own even after a function has begun new commands. */
+/*
+ * Locks a key.  As on a table, it is written with the statement's command ID, even if a function
+ * has since begun later commands.
+ */
 static void
 lock_key(const Modify *modify, const PackedKey *key, StoreSlot *locked)
 {
@@ -219,7 +225,7 @@ lock_old_row(const Modify *modify, EState *estate, TupleTableSlot *plan_slot, St
 
 /*
  * Runs the plan again for a key's latest row, which is left in "latest".  Returns NULL if that no
- * longer qualifies.  Row triggers have been or would be shown the stale row, so they rule this out.
+ * longer qualifies.  A row trigger would see the stale row, so if there is one this fails instead.
  */
 static TupleTableSlot *
 recheck(const Modify *modify, ResultRelInfo *info, const StoreSlot *locked, TupleTableSlot *latest)

@@ -122,8 +122,8 @@ is_known(PlannerInfo *root, const RelOptInfo *rel, Node *expr)
 }
 
 /*
- * Composites compare by their fields, so one of another row type could be equal yet pack
- * otherwise.
+ * A composite of another row type can equal a key field by field and yet be packed differently, so
+ * it cannot be looked up.
  */
 static bool
 has_key_layout(Form_pg_attribute column, Oid type)
@@ -242,7 +242,10 @@ add_best_path(PlannerInfo *root, RelOptInfo *rel, Relids outer)
 	}
 	else if (bms_is_empty(outer))
 	{
-		/* Dear enough that a plan which outlives an empty store still looks keys up. */
+		/*
+		 * A scan is made to cost enough that a plan made while the store was empty still uses a
+		 * lookup.
+		 */
 		startup += cpu_tuple_cost * (rel->tuples + 10000);
 		per_row *= rel->tuples;
 	}
@@ -279,7 +282,10 @@ join_clauses(PlannerInfo *root, RelOptInfo *rel, int column)
 	return clauses;
 }
 
-/* Tries no parameters, each joined relation alone, and the first for every column together. */
+/*
+ * Adds a path with no parameters, one for each joined relation that gives a key column, and one
+ * that takes each key column from the first relation that gives it.
+ */
 static void
 add_paths(PlannerInfo *root, RelOptInfo *rel, Oid relid)
 {

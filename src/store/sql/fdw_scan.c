@@ -224,8 +224,8 @@ next_looked_up(StoreScan *scan, ExprContext *econtext)
 }
 
 /*
- * A row's ctid is its key's place in a list on the row mark, which the scans of a recheck share
- * with the first.
+ * FOR UPDATE finds a row again by its ctid.  So the key is added to a list on the row mark, and its
+ * index there serves as the ctid.  The scans of a recheck share that list.
  */
 static void
 remember_key(const StoreScan *scan, const PackedRow *row, TupleTableSlot *slot)

@@ -112,8 +112,8 @@ date_slot(StoreSlot *slot, const PackedState *state, TimestampTz now, int64 ttl)
 }
 
 /*
- * Without an event, only the server's clock can expire a state.  Reading it is a tenth of the cost
- * of a deletion, so that is done only for a ttl, or if the caller "needs_now".
+ * Like date_slot, for an access with no event, where only the server's clock can expire a state.
+ * Reading that clock is a tenth of the cost of a deletion, so it is read only if it is needed.
  */
 static void
 date_slot_without_event(StoreSlot *slot, bool needs_now)
@@ -230,8 +230,8 @@ refuse_event(const Store *store, const Datum *key, const bool *key_isnull, Times
 }
 
 /*
- * When an event counts as happening if its own time cannot be believed.  During a replay the
- * server's clock is as wrong as that time, and would make the key's next events late.
+ * The time to use for an event that is beyond max_ahead.  That is the server's clock, unless the
+ * store is being fed old events: there the clock would make the key's next events late.
  */
 static TimestampTz
 substitute_time(Writer *writer, const PackedState *state)
@@ -349,7 +349,10 @@ store_put(StoreSlot *slot, const Datum *values, const bool *isnull, TimestampTz 
 	packed_make_state(packing, values, isnull, updated_at, &state);
 	write_slot(slot, state);
 
-	/* A time that the key already had may stand for an event that was beyond max_ahead. */
+	/*
+	 * A time that the key already had does not count, since it may stand for an event that was
+	 * beyond max_ahead.
+	 */
 	if (!slot->is_event && updated_at != STORE_TIMER_UNSET &&
 		(!slot->exists || updated_at != slot->updated_at))
 		advance_latest_event(slot, updated_at);

@@ -7,7 +7,7 @@
  *
  * Memory may by then be newer than the snapshot.  That is harmless: the newer writers' own rows
  * stay and end in the same states, and whoever sees the compaction sees them too.  Memory must not
- * be older, so keys are awaited whose holders the snapshot sees as committed.
+ * be older, so it waits for any commit that the snapshot sees and that has yet to publish its keys.
  */
 #include "postgres.h"
 
@@ -46,7 +46,10 @@ compact_is_due(KeyTable *table)
 	return pg_atomic_read_u64(&table->changelog_bytes) > compact_threshold(table);
 }
 
-/* Writes at least one row, by which a later load knows when removals were last swallowed. */
+/*
+ * Writes the states in memory to the changelog, and returns the bytes written.  There is always at
+ * least one CHANGE_BASE row, from which a later load learns that removals were compacted away.
+ */
 static uint64
 write_base(const Store *store, KeyTable *table, Snapshot snapshot, int64 sequence)
 {

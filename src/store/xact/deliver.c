@@ -179,7 +179,10 @@ read_rejected(Store *store, ItemPointerData tid, int room)
 	return found;
 }
 
-/* Deletes a changelog row unless all its states were rejected again.  It rarely has several. */
+/*
+ * Deletes a changelog row after a retry, unless all its states were rejected again.  If only some
+ * were, they are set aside anew.
+ */
 static void
 delete_delivered_row(Store *store, const Rejected *found, int number, const char **errors)
 {
@@ -200,7 +203,7 @@ delete_delivered_row(Store *store, const Rejected *found, int number, const char
 	table_close(changelog, NoLock);
 }
 
-/* Tries the states again, and moves "after" past those that had their try. */
+/* Tries to deliver the states again, and moves "after" past the rows that were tried. */
 static Delivery
 retry(Store *store, const Rejected *found, ItemPointer after)
 {

@@ -22,12 +22,16 @@
 
 #define RELEASE_POLL_USECS 100
 
-/* Waits until "holder" has ended, and helps or gives it a moment to release its keys. */
+/*
+ * Waits until "holder" has ended.  It may still have its keys then: a prepared transaction's are
+ * released here, and any other is given a moment to release its own.  The caller looks again.
+ */
 void
 keylock_await(KeyTable *table, TransactionId holder)
 {
 	bool had_ended = !TransactionIdIsInProgress(holder);
 
+	Assert(InterruptHoldoffCount == 0);
 	XactLockTableWait(holder, NULL, NULL, XLTW_None);
 	if (!prepared_resolve(table) && had_ended)
 		pg_usleep(RELEASE_POLL_USECS);
@@ -60,7 +64,9 @@ was_removed_unseen(Writer *writer, Snapshot snapshot, const PackedKey *key)
 			!clock_expired(row.state.updated_at, store->ttl, GetCurrentTimestamp()));
 }
 
-/* A transaction with one snapshot may not write over what that does not see. */
+/*
+ * Under REPEATABLE READ and above, a key cannot be locked if the snapshot misses its last change.
+ */
 static void
 check_isolation(Writer *writer, const EntryCopy *claimed)
 {

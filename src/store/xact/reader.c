@@ -3,9 +3,9 @@
  *		Reading a store as of a snapshot.
  *
  * Shared memory holds only each key's last committed state.  A reader uses it where it can prove
- * that its snapshot would see just that, and otherwise replays the changelog.  Either way it lays
- *its own transaction's earlier commands over the result, and leaves out what is due on the server's
- * clock.  It never waits for a transaction that is still running.
+ * that its snapshot would see just that, and otherwise replays the changelog.  Either way it
+ * applies its own transaction's earlier commands to the result, and leaves out what is due on the
+ * server's clock.  It never waits for a transaction that is still running.
  */
 #include "postgres.h"
 
@@ -36,7 +36,10 @@ struct SnapshotReader
 
 	TransactionId seen; /* the last writer that the snapshot was found to see */
 
-	/* A scan goes through the partitions, and from one that memory cannot answer, the replay. */
+	/*
+	 * A scan reads memory a partition at a time.  If one is too new, the rest comes from the
+	 * replay.
+	 */
 	int partition; /* the next to be read */
 	MemoryContext batch_context;
 	EntryCopy *batch;
@@ -133,7 +136,10 @@ typedef enum Visibility
 	READ_TOO_NEW
 } Visibility;
 
-/* Says what a settled copy's row is worth, after replacing it with any own write. */
+/*
+ * Can the snapshot use this copy, for which is_unpublished is false?  If this transaction has
+ * written the key, the copy's row is replaced by what the snapshot sees of that.
+ */
 static inline Visibility
 check_visibility(SnapshotReader *reader, const Writer *writer, EntryCopy *copy)
 {
@@ -144,7 +150,10 @@ check_visibility(SnapshotReader *reader, const Writer *writer, EntryCopy *copy)
 		if (own && read_own_write(reader, writer, copy->held, &copy->row))
 			return READ_CERTAIN;
 
-		/* The holder may be past its check for readers; a scan of the changelog will find out. */
+		/*
+		 * The holder may already have checked for conflicting readers.  A scan of the changelog
+		 * lets PostgreSQL find the conflict instead.
+		 */
 		if (!own && IsolationIsSerializable())
 			return READ_TOO_NEW;
 	}

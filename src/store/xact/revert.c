@@ -16,8 +16,8 @@
 #include "store/xact/xact.h"
 
 /*
- * What a row's calls have added to a writer.  A call that changes no state is no obstacle to those
- * of other statements, so theirs may lie in between, and must not be taken back with these.
+ * What a row's calls have added to a writer's counts and latest event time.  These are kept as
+ * differences, because calls of other statements may come in between, and those must stay.
  */
 typedef struct Additions
 {

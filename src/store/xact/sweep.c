@@ -20,7 +20,7 @@
 #define BATCH_KEYS 4096
 #define ANY_TICK PG_UINT32_MAX
 
-/* What the worker would take now.  On event time, a key must also have been idle for its ttl. */
+/* The rule for what is due now.  On event time, a key must also have been idle for its ttl. */
 SweepRule
 sweep_rule(KeyTable *table, int64 ttl)
 {
@@ -96,7 +96,9 @@ expire_held(Store *store, Sweep *sweep, uint32 first, uint32 count)
 	MemoryContextDelete(context);
 }
 
-/* Ends up to "room" states, taking the partitions in rotation.  Fewer means that no more are due.
+/*
+ * Ends up to "room" states, taking the partitions in rotation, and returns how many.  Fewer than
+ * "room" means that no more are due.
  */
 int
 sweep_batch(Store *store, Sweep *sweep, int room)
@@ -126,7 +128,7 @@ sweep_batch(Store *store, Sweep *sweep, int room)
 	return (int) total;
 }
 
-/* The keys that this transaction held already.  On event time, they have not been idle. */
+/* Sweeps the keys that this transaction held already, unless the rule asks for idle ones. */
 static void
 sweep_own_keys(Store *store, Sweep *sweep)
 {
@@ -144,7 +146,8 @@ sweep_own_keys(Store *store, Sweep *sweep)
 
 /*
  * In the current transaction, retries the rejected states and ends those that are due by "as_of"
- * or, if that is NULL, those that the worker would.  Returns how many are thereby done with.
+ * or, if that is NULL, those that the worker would.  Returns how many were ended or delivered,
+ * less any that expired_to rejected.
  */
 uint64
 sweep_store(Store *store, const TimestampTz *as_of)

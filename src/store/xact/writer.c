@@ -25,7 +25,7 @@ typedef struct Pin
 
 static dlist_head pins = DLIST_STATIC_INIT(pins);
 
-/* Makes sure that there is a savepoint for the current level. */
+/* Makes sure that there is a savepoint for this level of nesting. */
 static inline void
 enter_level(Writer *writer, int level)
 {
@@ -104,7 +104,7 @@ is_pinned(const Version *version, const Version *newer)
 	return false;
 }
 
-/* Drops the versions after a key's second that nothing needs.  Cannot fail. */
+/* Drops the versions that nothing needs, apart from a key's newest two.  Cannot fail. */
 static void
 trim_versions(Writer *writer, HeldKey *held)
 {
@@ -140,7 +140,7 @@ writer_write(Writer *writer, uint32 index, PackedState state, CommandId command)
 		command = GetCurrentCommandId(true);
 	replaces = held->newest.level == level && held->newest.command >= command;
 
-	/* First all that can fail. */
+	/* Everything that can fail comes first. */
 	enter_level(writer, level);
 	if (unlikely(writer->njournal == writer->journal_room))
 	{
@@ -201,7 +201,7 @@ writer_unwrite(Writer *writer, uint32 index)
 {
 	undo_versions(writer, &writer->held[index], 1);
 
-	/* A stale entry is harmless, but a key that is unwritten again and again would pile them up. */
+	/* A stale journal entry is harmless, but undoing one key again and again would pile them up. */
 	if (writer->njournal > writer->savepoint->njournal &&
 		writer->journal[writer->njournal - 1] == index)
 		writer->njournal--;
@@ -215,7 +215,9 @@ writer_forget_history(Writer *writer, HeldKey *held)
 		keytable_free_state(writer->table, &version->state);
 }
 
-/* Moves a key's versions down from "level".  Returns whether it had none there before. */
+/*
+ * Gives a key's versions of "level" to the level below.  Returns whether it had none there before.
+ */
 static bool
 inherit_versions(HeldKey *held, int level)
 {

@@ -24,10 +24,10 @@ typedef struct HeldKey
 	PackedRow committed; /* its images are in the arena */
 	Version newest;
 	TransactionId writer; /* of the committed state */
-	uint32 last_write;	  /* the number of our last, so that a caller can notice a nested one */
+	uint32 last_write;	  /* the number of our last write to it, which reveals a nested one */
 } HeldKey;
 
-/* Where a writer stood when it was first used at some level of nesting. */
+/* What a rollback returns to: how a writer stood when a level of nesting first used it. */
 typedef struct Savepoint
 {
 	int level;
@@ -57,13 +57,13 @@ typedef struct Writer
 	uint64 counts[NUM_COUNTERS];
 	uint64 reported[NUM_COUNTERS]; /* how much of those is in the store's statistics */
 
-	/* For revert.c: the row and the xact_epoch for which it has recorded the writes after this. */
+	/* revert.c has recorded the writes since "recorded_after", for this row and xact_epoch. */
 	uint64 recorded_row;
 	uint64 recorded_epoch;
 	uint32 recorded_after;
 	struct Additions *recorded; /* in that row's undo log */
 
-	struct Replay *replay; /* for keylock.c, where the transaction has one snapshot */
+	struct Replay *replay; /* for keylock.c, under REPEATABLE READ and above */
 } Writer;
 
 extern Writer *writer_create(Store *store, KeyTable *table);
@@ -82,6 +82,7 @@ extern void writer_report_counts(Writer *writer);
 static inline void
 writer_hold(Writer *writer, const EntryCopy *claimed)
 {
+	Assert(writer->nheld < writer->held_room);
 	writer->held[writer->nheld++] = (HeldKey){.committed = claimed->row, .writer = claimed->writer};
 }
 

@@ -8,13 +8,14 @@
  * held, so others must look at the holder, never just at whether its transaction has ended.
  *
  * TRUNCATE, DROP and a restore detach a store's table, under an exclusive lock.  The next use loads
- * a new one, and the transaction's end frees whichever of the two has lost.
+ * a new one, and the transaction's end frees the old one at a commit, or the new at a rollback.
  */
 #include "postgres.h"
 
 #include "access/xact.h"
 #include "executor/executor.h"
 #include "miscadmin.h"
+#include "storage/lmgr.h"
 #include "tcop/utility.h"
 #include "utils/inval.h"
 #include "utils/memutils.h"
@@ -86,7 +87,7 @@ xact_begin_writing(Store *store)
 	return writer;
 }
 
-/* Sets a store's memory aside, as described above. */
+/* Detaches a store's table, as described above. */
 void
 xact_detach_table(Oid relid)
 {
@@ -137,8 +138,9 @@ reattach_tables(int level)
 }
 
 /*
- * Taken while the keys are held, so a key's later writer has the larger number.  Starting from the
- * clock also puts a write above the rows of a dump that is restored after it.
+ * The sequence number for a commit's changelog rows.  It is taken while the keys are held, so a
+ * key's later writer has the larger number.  It is never less than the time, so that a write also
+ * outranks the rows of an older dump that is restored after it.
  */
 static int64
 next_sequence(KeyTable *table)
@@ -169,6 +171,7 @@ write_changelog(Writer *writer)
 	CommitEffects *effects = &writer->effects;
 	bool only_read = false;
 
+	Assert(CheckRelationOidLockedByMe(writer->store->priv->changelog, RowExclusiveLock, true));
 	for (uint32 i = 0; i < writer->nheld; i++)
 	{
 		PackedRow row = writer_row(writer, i);
@@ -220,7 +223,10 @@ before_commit(bool preparing)
 			continue;
 		write_changelog(writer);
 
-		/* Nobody could choose between two tables later, so the store will be loaded afresh. */
+		/*
+		 * After a prepare, nothing could tell whether the detached table or the new one is right.
+		 * So both are freed, and the store is loaded afresh.
+		 */
 		if (!preparing || was_detached(writer->store->relid))
 			continue;
 		if ((writer->prepared = prepared_alloc(writer->nheld)) == NULL)
@@ -323,7 +329,9 @@ commit_subtransaction(int level)
 		record->level--;
 }
 
-/* A writer that began here goes too, because the locks that kept its table alive do. */
+/*
+ * A writer that this subtransaction created is freed, because its locks on the store are released.
+ */
 static void
 abort_subtransaction(int level)
 {
