@@ -31,6 +31,7 @@ typedef struct Worker
 	BackgroundWorkerHandle *handle; /* NULL if it has no process */
 	Oid dbid;
 	bool leaving;		 /* has the process been told to exit? */
+	bool terminated;	 /* in the middle of a job? */
 	bool overdue;		 /* for ignoring a time limit? */
 	int64 first_done_at; /* 0 until the process has finished a job */
 
@@ -106,7 +107,10 @@ static void
 retire(Worker *worker, bool at_once)
 {
 	if (at_once && worker->job != NULL && worker->job_begun)
+	{
+		worker->terminated = true;
 		TerminateBackgroundWorker(worker->handle);
+	}
 	LWLockAcquire(worker_shared->lock, LW_EXCLUSIVE);
 	worker->leaving = worker->slot->leaving = true;
 	if (worker->slot->pid != 0)
@@ -211,7 +215,7 @@ start_process(Worker *worker)
 
 	process.bgw_main_arg = Int32GetDatum((int32) (worker - workers));
 	process.bgw_notify_pid = MyProcPid;
-	worker->leaving = worker->overdue = false;
+	worker->leaving = worker->terminated = worker->overdue = false;
 	worker->first_done_at = 0;
 	return RegisterDynamicBackgroundWorker(&process, &worker->handle);
 }
@@ -400,7 +404,7 @@ preempt_for(const QueuedJob *waiting, int64 now)
 	{
 		if (worker->job == NULL || !worker->job_is_slow)
 			continue;
-		if (worker->leaving)
+		if (worker->terminated) /* its place is about to be free */
 			return;
 		if (oldest == NULL || worker->since < oldest->since)
 			oldest = worker;
