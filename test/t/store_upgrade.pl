@@ -19,7 +19,7 @@ $old->sql('CREATE ROLE keeper; GRANT CREATE ON DATABASE postgres TO keeper');
 $old->create_twins('postgres', 'keeper');
 $old->create_targets;
 
-# Key 1 is delivered, key 2 is parked, key 3 is due but not swept, and key 4 is live.
+# Key 1 is delivered, key 2 is rejected, key 3 is due but not swept, and key 4 is live.
 $old->sql(
 	q{CREATE TABLE ended (k int CONSTRAINT picky CHECK (k <> 2));
 	  SELECT stream_state.create_store('timers', 'k int', 'int', ttl => '1 hour',
@@ -53,7 +53,7 @@ $new->targets_work('upgraded');
 is($new->sql('SELECT k FROM timers; SELECT value FROM scratch'), "4\n5", 'live states are kept');
 $new->becomes('TABLE ended ORDER BY k', "1\n3", 'a due state is delivered');
 $new->sql('ALTER TABLE ended DROP CONSTRAINT picky');
-$new->becomes('TABLE ended ORDER BY k', "1\n2\n3", 'so is a parked one');
+$new->becomes('TABLE ended ORDER BY k', "1\n2\n3", 'so is a rejected one');
 is( $new->sql(
 		q{SELECT stream_state.drop_store('twins.by_array');
 		  SELECT count(*) FROM pg_type WHERE typname LIKE 'by\_array\_changelog%'}),
