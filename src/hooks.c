@@ -27,6 +27,7 @@
 #include "forms/live/prepare.h"
 #include "forms/live/replay.h"
 #include "forms/live/statement.h"
+#include "forms/site.h"
 #include "forms/window/streaming.h"
 #include "hooks.h"
 #include "objects/citus.h"
@@ -81,8 +82,8 @@ on_shmem_startup(void)
 	view_stats_startup();
 }
 
-static void
-on_object_access(ObjectAccessType access, Oid classid, Oid objectid, int subid, void *arg)
+static pg_noinline void
+note_access(ObjectAccessType access, Oid classid, Oid objectid, int subid, void *arg)
 {
 	if (next_object_access != NULL)
 		next_object_access(access, classid, objectid, subid, arg);
@@ -91,6 +92,14 @@ on_object_access(ObjectAccessType access, Oid classid, Oid objectid, int subid, 
 	registry_note_access(access, classid, objectid);
 	citus_note_access(access, classid, objectid);
 	meaning_note_access(access, classid, objectid);
+}
+
+/* Every query reports the functions that it calls, which matters only to other libraries. */
+static void
+on_object_access(ObjectAccessType access, Oid classid, Oid objectid, int subid, void *arg)
+{
+	if (access != OAT_FUNCTION_EXECUTE || next_object_access != NULL)
+		note_access(access, classid, objectid, subid, arg);
 }
 
 static PlannedStmt *
@@ -130,11 +139,26 @@ on_upper_paths(PlannerInfo *root, UpperRelationKind stage, RelOptInfo *input, Re
 		live_finish_query(root);
 }
 
+static inline bool
+only_reads(const QueryDesc *query)
+{
+	return query->operation == CMD_SELECT && !query->plannedstmt->hasModifyingCTE;
+}
+
+/* Most queries only read and call only built-in functions, so live calls need not follow them. */
+static inline bool
+is_plain(const QueryDesc *query)
+{
+	return only_reads(query) && !site_plan_may_call(query->plannedstmt);
+}
+
 static void
 on_executor_start(QueryDesc *query, int flags)
 {
 	next_executor_start(query, flags);
 	xact_begin_query(query);
+	if (is_plain(query))
+		return;
 	if (!(flags & EXEC_FLAG_EXPLAIN_ONLY))
 	{
 		borders_mark_query(query);
@@ -143,8 +167,8 @@ on_executor_start(QueryDesc *query, int flags)
 	live_keep_rows(query);
 }
 
-static void
-on_executor_run(QueryDesc *query, ScanDirection direction, uint64 count COMPAT_RUN_PARAMETERS)
+static pg_noinline void
+run_live_query(QueryDesc *query, ScanDirection direction, uint64 count COMPAT_RUN_PARAMETERS)
 {
 	LiveStatement live;
 
@@ -162,6 +186,15 @@ on_executor_run(QueryDesc *query, ScanDirection direction, uint64 count COMPAT_R
 	}
 	PG_END_TRY();
 	statement_end();
+}
+
+static void
+on_executor_run(QueryDesc *query, ScanDirection direction, uint64 count COMPAT_RUN_PARAMETERS)
+{
+	if (is_plain(query))
+		next_executor_run(query, direction, count COMPAT_RUN_ARGUMENTS);
+	else
+		run_live_query(query, direction, count COMPAT_RUN_ARGUMENTS);
 }
 
 static pg_noinline void
@@ -187,9 +220,7 @@ finish_writing_query(QueryDesc *query)
 static void
 on_executor_finish(QueryDesc *query)
 {
-	if (query->operation == CMD_SELECT &&
-		(query->estate->es_top_eflags & EXEC_FLAG_SKIP_TRIGGERS) &&
-		!query->plannedstmt->hasModifyingCTE)
+	if (only_reads(query) && (query->estate->es_top_eflags & EXEC_FLAG_SKIP_TRIGGERS))
 		next_executor_finish(query);
 	else
 		finish_writing_query(query);
@@ -244,10 +275,14 @@ static void
 on_transaction(XactEvent event, void *unused)
 {
 	capture_end_transaction(event);
-	job_end_transaction(event);
-	shared_end_transaction(event);
-	registry_end_transaction(event);
-	restore_end_transaction(event);
+	if (event == XACT_EVENT_PRE_COMMIT)
+		restore_end_transaction(event);
+	else if (event != XACT_EVENT_PRE_PREPARE)
+	{
+		job_end_transaction(event);
+		shared_end_transaction(event);
+		registry_end_transaction(event);
+	}
 	expiry_end_transaction(event);
 	xact_end_transaction(event);
 }

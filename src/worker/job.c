@@ -123,22 +123,28 @@ job_request_at_commit(const JobKind *kind, Oid relid, int64 wait)
 		request->due = due;
 }
 
-void
-job_end_transaction(XactEvent event)
+static pg_noinline void
+send_pending(TransactionId after)
 {
 	HASH_SEQ_STATUS scan;
 	JobRequest *request;
 
-	if (event == XACT_EVENT_ABORT)
-		pending = NULL;
-	if (likely(pending == NULL) || (event != XACT_EVENT_COMMIT && event != XACT_EVENT_PREPARE))
-		return;
 	hash_seq_init(&scan, pending);
 	while ((request = hash_seq_search(&scan)) != NULL)
 	{
-		request->after = event == XACT_EVENT_PREPARE ? GetTopTransactionIdIfAny() : 0;
+		request->after = after;
 		send_request(request, false);
 	}
+}
+
+/* Call once the transaction has ended. */
+void
+job_end_transaction(XactEvent event)
+{
+	if (likely(pending == NULL))
+		return;
+	if (event == XACT_EVENT_COMMIT || event == XACT_EVENT_PREPARE)
+		send_pending(event == XACT_EVENT_PREPARE ? GetTopTransactionIdIfAny() : 0);
 	pending = NULL;
 }
 

@@ -5,11 +5,12 @@
 #ifndef STREAM_STATE_WORKER_SHARED_H
 #define STREAM_STATE_WORKER_SHARED_H
 
+#include "access/xact.h"
 #include "catalog/objectaccess.h"
 #include "storage/latch.h"
 #include "storage/lwlock.h"
 
-#include "worker/job.h"
+#include "worker/job_data.h"
 
 #define MAX_REQUESTS 2048
 #define RECENT_MESSAGES 256

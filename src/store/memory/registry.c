@@ -215,7 +215,7 @@ registry_forget(Oid dbid, Oid relid)
 }
 
 /* Likewise for all the stores of a database.  Cannot fail. */
-static void
+static pg_noinline void
 forget_database(Oid dbid)
 {
 	dlist_head gone;
@@ -248,11 +248,13 @@ registry_note_access(ObjectAccessType access, Oid classid, Oid objectid)
 	dropped_database = objectid;
 }
 
+/* Call once the transaction has ended. */
 void
 registry_end_transaction(XactEvent event)
 {
-	if (event == XACT_EVENT_COMMIT && OidIsValid(dropped_database))
-		forget_database(dropped_database);
-	if (event == XACT_EVENT_COMMIT || event == XACT_EVENT_ABORT)
-		dropped_database = InvalidOid;
+	Oid dbid = dropped_database;
+
+	dropped_database = InvalidOid;
+	if (OidIsValid(dbid) && event == XACT_EVENT_COMMIT)
+		forget_database(dbid);
 }

@@ -306,7 +306,7 @@ store_begin_event(Store *store, const Datum *key, const bool *key_isnull, Timest
 	return STORE_EVENT_APPLIES;
 }
 
-static inline void
+static pg_attribute_always_inline void
 write_slot(StoreSlot *slot, PackedState state)
 {
 	Writer *writer = slot->writer;

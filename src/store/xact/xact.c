@@ -41,7 +41,7 @@ uint64 xact_epoch = 1;
 /* These live in TopTransactionContext. */
 static List *writers;
 static Detached *detached;
-static bool changelogs_written; /* has this transaction written its changelog rows? */
+static bool committing; /* is it too late for this transaction to write changelog rows? */
 
 Writer *
 xact_find_writer(const KeyTable *table)
@@ -66,7 +66,7 @@ xact_begin_writing(Store *store)
 	store_require_preload();
 	PreventCommandIfReadOnly("a write to a store");
 	PreventCommandIfParallelMode("a write to a store");
-	if (changelogs_written)
+	if (committing)
 		elog(ERROR, "cannot write to store \"%s\" this late in a commit", store->name);
 
 	hold_relation(store->relid, AccessShareLock);
@@ -201,16 +201,11 @@ write_changelog(Writer *writer)
 		changelog_note_read(writer->store, GetTransactionSnapshot());
 }
 
-static void
+static pg_noinline void
 before_commit(bool preparing)
 {
 	MemoryContext previous;
 	ListCell *cell;
-
-	changelogs_written = true;
-	xact_epoch++;
-	if (writers == NIL)
-		return;
 
 	/* An insert into a table with TOAST expects a snapshot. */
 	PushActiveSnapshot(GetTransactionSnapshot());
@@ -287,7 +282,7 @@ end_writer(Writer *writer, XactEvent event)
 	notify_table(writer->table);
 }
 
-static void
+static pg_noinline void
 end_transaction(XactEvent event)
 {
 	ListCell *cell;
@@ -304,16 +299,18 @@ end_transaction(XactEvent event)
 		if (event == XACT_EVENT_PREPARE)
 			replace_table(detached->relid, NULL);
 	}
-	changelogs_written = false;
-	xact_epoch++;
 }
 
 void
 xact_end_transaction(XactEvent event)
 {
-	if (event == XACT_EVENT_PRE_COMMIT || event == XACT_EVENT_PRE_PREPARE)
+	committing = event == XACT_EVENT_PRE_COMMIT || event == XACT_EVENT_PRE_PREPARE;
+	xact_epoch++;
+	if (likely(writers == NIL && detached == NULL))
+		return;
+	if (committing)
 		before_commit(event == XACT_EVENT_PRE_PREPARE);
-	else if (event == XACT_EVENT_COMMIT || event == XACT_EVENT_PREPARE || event == XACT_EVENT_ABORT)
+	else
 		end_transaction(event);
 }
 

@@ -683,7 +683,7 @@ capture_position(void)
 }
 
 /* It is too late to run users' code, and a commit would leave the target without these changes. */
-static void
+static pg_noinline void
 refuse_pending_work(void)
 {
 	ListCell *cell;
@@ -705,10 +705,10 @@ refuse_pending_work(void)
 void
 capture_end_transaction(XactEvent event)
 {
-	if (event == XACT_EVENT_PRE_COMMIT || event == XACT_EVENT_PRE_PREPARE)
-		refuse_pending_work();
-	else
+	if (event != XACT_EVENT_PRE_COMMIT && event != XACT_EVENT_PRE_PREPARE)
 		batches = NIL;
+	else if (batches != NIL)
+		refuse_pending_work();
 }
 
 /* Must not fail, and so must not write a file. */
