@@ -34,12 +34,37 @@ ALTER FUNCTION stream_state.store_stats RENAME TO former_store_stats;
 CREATE FUNCTION stream_state.store_stats(
     OUT store regclass, OUT kind text, OUT keys bigint, OUT bytes bigint, OUT events bigint,
     OUT skipped bigint, OUT late bigint, OUT expired bigint, OUT waits bigint,
-    OUT compactions bigint, OUT changelog_bytes bigint, OUT changelog regclass, OUT ahead bigint)
+    OUT compactions bigint, OUT changelog_bytes bigint, OUT changelog regclass, OUT ahead bigint,
+    OUT restoring boolean)
 RETURNS SETOF record
 AS 'MODULE_PATHNAME', 'store_sql_stats' LANGUAGE c VOLATILE PARALLEL RESTRICTED;
 COMMENT ON FUNCTION stream_state.store_stats IS 'the rows of stream_state.stats';
 CREATE OR REPLACE VIEW stream_state.stats AS SELECT * FROM stream_state.store_stats();
 DROP FUNCTION stream_state.former_store_stats;
+
+ALTER FUNCTION stream_state.target_stats RENAME TO former_target_stats;
+CREATE FUNCTION stream_state.target_stats(target regclass)
+RETURNS TABLE (view regclass, deferred boolean, rows_appended bigint, keys_recomputed bigint,
+               changes_pending bigint, last_refresh timestamptz, restoring boolean)
+AS 'MODULE_PATHNAME', 'views_target_stats' LANGUAGE c STRICT VOLATILE PARALLEL UNSAFE ROWS 1;
+COMMENT ON FUNCTION stream_state.target_stats IS 'internal: a row of stream_state.view_stats';
+CREATE OR REPLACE VIEW stream_state.view_stats AS
+SELECT c.conrelid::regclass AS target, s.*
+FROM pg_catalog.pg_constraint c, stream_state.target_stats(c.conrelid) s
+WHERE c.conname = 'stream_state_view';
+DROP FUNCTION stream_state.former_target_stats;
+
+CREATE FUNCTION stream_state.queue_is_restoring(queue regclass)
+RETURNS boolean
+AS 'MODULE_PATHNAME', 'delay_is_restoring' LANGUAGE c STRICT VOLATILE PARALLEL UNSAFE;
+COMMENT ON FUNCTION stream_state.queue_is_restoring IS 'internal: a column of stream_state.queue_stats';
+
+CREATE VIEW stream_state.queue_stats AS
+SELECT tgrelid::regclass AS queue, stream_state.queue_is_restoring(tgrelid) AS restoring
+FROM pg_catalog.pg_trigger
+WHERE tgname = 'stream_state_delay' AND pg_catalog.has_table_privilege(tgrelid, 'SELECT');
+GRANT SELECT ON stream_state.queue_stats TO PUBLIC;
+COMMENT ON VIEW stream_state.queue_stats IS 'a row for each delay queue that the current user may read';
 
 CREATE FUNCTION stream_state.run_upkeep() RETURNS trigger
 AS 'MODULE_PATHNAME', 'views_run_upkeep' LANGUAGE c VOLATILE PARALLEL UNSAFE;

@@ -32,9 +32,9 @@
 #include "hooks.h"
 #include "objects/citus.h"
 #include "objects/ddl.h"
+#include "objects/restore.h"
 #include "store/memory/arena.h"
 #include "store/memory/registry.h"
-#include "store/sql/restore.h"
 #include "store/xact/expiry.h"
 #include "store/xact/xact.h"
 #include "views/ddl/commands.h"
@@ -155,6 +155,7 @@ is_plain(const QueryDesc *query)
 static void
 on_executor_start(QueryDesc *query, int flags)
 {
+	restore_begin_statement(query->plannedstmt, query->params);
 	next_executor_start(query, flags);
 	xact_begin_query(query);
 	if (is_plain(query))
@@ -239,6 +240,8 @@ on_process_utility(PlannedStmt *plan, const char *query, bool read_only_tree,
 	LiveStatement live;
 	bool was_filling;
 
+	if (context == PROCESS_UTILITY_TOPLEVEL)
+		restore_begin_statement(plan, params); /* the rest ask whether it is a dump's */
 	commands_check(plan->utilityStmt);
 	ddl_begin_statement(&statement, plan->utilityStmt, context);
 	statement_enter_utility(&live, plan->utilityStmt);

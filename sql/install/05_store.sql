@@ -60,7 +60,8 @@ COMMENT ON FUNCTION stream_state.compact IS 'rewrites a store''s changelog as it
 CREATE FUNCTION stream_state.store_stats(
     OUT store regclass, OUT kind text, OUT keys bigint, OUT bytes bigint, OUT events bigint,
     OUT skipped bigint, OUT late bigint, OUT expired bigint, OUT waits bigint,
-    OUT compactions bigint, OUT changelog_bytes bigint, OUT changelog regclass, OUT ahead bigint)
+    OUT compactions bigint, OUT changelog_bytes bigint, OUT changelog regclass, OUT ahead bigint,
+    OUT restoring boolean)
 RETURNS SETOF record
 AS 'MODULE_PATHNAME', 'store_sql_stats' LANGUAGE c VOLATILE PARALLEL RESTRICTED;
 COMMENT ON FUNCTION stream_state.store_stats IS 'the rows of stream_state.stats';

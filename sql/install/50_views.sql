@@ -32,7 +32,7 @@ COMMENT ON FUNCTION stream_state.guard_target IS 'internal: lets only upkeep wri
 
 CREATE FUNCTION stream_state.target_stats(target regclass)
 RETURNS TABLE (view regclass, deferred boolean, rows_appended bigint, keys_recomputed bigint,
-               changes_pending bigint, last_refresh timestamptz)
+               changes_pending bigint, last_refresh timestamptz, restoring boolean)
 AS 'MODULE_PATHNAME', 'views_target_stats' LANGUAGE c STRICT VOLATILE PARALLEL UNSAFE ROWS 1;
 COMMENT ON FUNCTION stream_state.target_stats IS 'internal: a row of stream_state.view_stats';
 

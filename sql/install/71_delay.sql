@@ -34,3 +34,15 @@ CREATE FUNCTION stream_state.value_hash(anyelement)
 RETURNS integer
 AS 'MODULE_PATHNAME', 'delay_value_hash' LANGUAGE c IMMUTABLE STRICT PARALLEL SAFE;
 COMMENT ON FUNCTION stream_state.value_hash IS 'internal: what a delay queue indexes its values by';
+
+CREATE FUNCTION stream_state.queue_is_restoring(queue regclass)
+RETURNS boolean
+AS 'MODULE_PATHNAME', 'delay_is_restoring' LANGUAGE c STRICT VOLATILE PARALLEL UNSAFE;
+COMMENT ON FUNCTION stream_state.queue_is_restoring IS 'internal: a column of stream_state.queue_stats';
+
+CREATE VIEW stream_state.queue_stats AS
+SELECT tgrelid::regclass AS queue, stream_state.queue_is_restoring(tgrelid) AS restoring
+FROM pg_catalog.pg_trigger
+WHERE tgname = 'stream_state_delay' AND pg_catalog.has_table_privilege(tgrelid, 'SELECT');
+GRANT SELECT ON stream_state.queue_stats TO PUBLIC;
+COMMENT ON VIEW stream_state.queue_stats IS 'a row for each delay queue that the current user may read';

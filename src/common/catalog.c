@@ -1,10 +1,6 @@
 /*
  * catalog.c
  *		Small catalog look-ups, and running generated SQL.
- *
- * One relation refers to another through a link: a named CHECK constraint that is always true and
- * holds a regclass constant.  PostgreSQL then carries the reference through rename, dump and
- * upgrade, and refuses to drop the target without CASCADE.
  */
 #include "postgres.h"
 
@@ -12,11 +8,16 @@
 #include "access/htup_details.h"
 #include "access/relation.h"
 #include "access/table.h"
+#include "access/xact.h"
+#include "catalog/dependency.h"
 #include "catalog/namespace.h"
 #include "catalog/objectaddress.h"
 #include "catalog/pg_constraint.h"
 #include "catalog/pg_depend.h"
-#include "catalog/pg_type.h"
+#include "catalog/pg_policy.h"
+#include "catalog/pg_rewrite.h"
+#include "catalog/pg_statistic_ext.h"
+#include "catalog/pg_trigger.h"
 #include "commands/trigger.h"
 #include "executor/spi.h"
 #include "miscadmin.h"
@@ -28,10 +29,17 @@
 #include "utils/lsyscache.h"
 #include "utils/rel.h"
 #include "utils/ruleutils.h"
+#include "utils/snapmgr.h"
 #include "utils/syscache.h"
 #include "utils/varlena.h"
 
 #include "common/catalog.h"
+
+bool
+catalog_exists(Oid relid)
+{
+	return get_rel_relkind(relid) != '\0';
+}
 
 Oid
 catalog_relation_owner(Oid relid)
@@ -72,6 +80,18 @@ catalog_copy_triggers(Oid relid)
 	return triggers;
 }
 
+/* The trigger of this name, or NULL.  "triggers" may be NULL. */
+const Trigger *
+catalog_find_trigger(const TriggerDesc *triggers, const char *name)
+{
+	for (int i = 0; triggers != NULL && i < triggers->numtriggers; i++)
+	{
+		if (strcmp(triggers->triggers[i].tgname, name) == 0)
+			return &triggers->triggers[i];
+	}
+	return NULL;
+}
+
 /* A relation's qualified and quoted name. */
 char *
 catalog_relation_sql(Oid relid)
@@ -90,6 +110,24 @@ catalog_type_sql(Oid type, int32 typmod, Oid collation)
 	if (collation == InvalidOid || collation == get_typcollation(type))
 		return name;
 	return psprintf("%s COLLATE %s", name, generate_collation_name(collation));
+}
+
+/* A list of ColumnSpecs as CREATE TABLE spells it. */
+char *
+catalog_columns_sql(List *columns)
+{
+	StringInfoData list;
+	ListCell *cell;
+
+	initStringInfo(&list);
+	foreach(cell, columns)
+	{
+		const ColumnSpec *column = lfirst(cell);
+
+		appendStringInfo(&list, "%s%s %s", list.len > 0 ? ", " : "", quote_identifier(column->name),
+						 catalog_type_sql(column->type, column->typmod, column->collation));
+	}
+	return list.data;
 }
 
 /* The name of a relation to create, by SQL's rules, with its schema filled in. */
@@ -175,33 +213,48 @@ catalog_parse_type(const char *type, const char *argument)
 	return linitial(columns);
 }
 
-/* The table constraint that links to "target". */
-char *
-catalog_link_sql(const char *name, Oid target)
+/* A column of type oid in the catalog row of an object, which may have just been inserted. */
+Oid
+catalog_read_oid(Oid classid, Oid index, Oid objectid, AttrNumber column)
 {
-	return psprintf("CONSTRAINT %s CHECK (%s::pg_catalog.regclass IS NOT NULL)",
-					quote_identifier(name), quote_literal_cstr(catalog_relation_sql(target)));
+	Relation catalog = table_open(classid, AccessShareLock);
+	Oid value = InvalidOid;
+	ScanKeyData key;
+	SysScanDesc scan;
+	HeapTuple tuple;
+	bool isnull;
+
+	ScanKeyInit(&key, 1, BTEqualStrategyNumber, F_OIDEQ, ObjectIdGetDatum(objectid));
+	scan = systable_beginscan(catalog, index, true, SnapshotSelf, 1, &key);
+	if (HeapTupleIsValid(tuple = systable_getnext(scan)))
+		value = DatumGetObjectId(heap_getattr(tuple, column, RelationGetDescr(catalog), &isnull));
+	systable_endscan(scan);
+	table_close(catalog, AccessShareLock);
+	return value;
 }
 
-/* Where the link called "name" leads, or InvalidOid.  Whoever owns "rel" chose it. */
+/* The relation that a constraint, a trigger or the like is on, or InvalidOid. */
 Oid
-catalog_link_target(Relation rel, const char *name)
+catalog_relation_of(Oid classid, Oid objectid)
 {
-	const TupleConstr *constraints = RelationGetDescr(rel)->constr;
-
-	for (int i = 0; constraints != NULL && i < constraints->num_check; i++)
+	static const struct
 	{
-		NullTest *test;
-		Const *target;
+		Oid catalog;
+		Oid oid_index;
+		AttrNumber relid_column;
+	} catalogs[] = {
+		{ConstraintRelationId, ConstraintOidIndexId, Anum_pg_constraint_conrelid},
+		{PolicyRelationId, PolicyOidIndexId, Anum_pg_policy_polrelid},
+		{RewriteRelationId, RewriteOidIndexId, Anum_pg_rewrite_ev_class},
+		{StatisticExtRelationId, StatisticExtOidIndexId, Anum_pg_statistic_ext_stxrelid},
+		{TriggerRelationId, TriggerOidIndexId, Anum_pg_trigger_tgrelid},
+	};
 
-		if (strcmp(constraints->check[i].ccname, name) != 0)
-			continue;
-		test = stringToNode(constraints->check[i].ccbin);
-		if (!IsA(test, NullTest) || !IsA(test->arg, Const) || test->nulltesttype != IS_NOT_NULL)
-			break;
-		target = (Const *) test->arg;
-		if (target->consttype == REGCLASSOID && !target->constisnull)
-			return DatumGetObjectId(target->constvalue);
+	for (size_t i = 0; i < lengthof(catalogs); i++)
+	{
+		if (catalogs[i].catalog == classid)
+			return catalog_read_oid(classid, catalogs[i].oid_index, objectid,
+									catalogs[i].relid_column);
 	}
 	return InvalidOid;
 }
@@ -250,30 +303,17 @@ catalog_references(Oid classid, Oid objectid)
 	return follow_dependencies(classid, objectid, false);
 }
 
-/* The OIDs of the relations that have a link called "name" to "target". */
-List *
-catalog_link_sources(Oid target, const char *name)
+/* Drops an object, unless it is gone already.  Checks no privilege. */
+void
+catalog_drop(Oid classid, Oid objectid, DropBehavior behavior)
 {
-	List *sources = NIL;
-	ListCell *cell;
+	ObjectAddress object;
 
-	foreach(cell, catalog_dependents(RelationRelationId, target))
-	{
-		const ObjectAddress *dependent = lfirst(cell);
-		Form_pg_constraint constraint;
-		HeapTuple tuple;
-
-		if (dependent->classId != ConstraintRelationId)
-			continue;
-		tuple = SearchSysCache1(CONSTROID, ObjectIdGetDatum(dependent->objectId));
-		if (!HeapTupleIsValid(tuple))
-			continue;
-		constraint = (Form_pg_constraint) GETSTRUCT(tuple);
-		if (constraint->conrelid != target && strcmp(NameStr(constraint->conname), name) == 0)
-			sources = list_append_unique_oid(sources, constraint->conrelid);
-		ReleaseSysCache(tuple);
-	}
-	return sources;
+	ObjectAddressSet(object, classid, objectid);
+	if (getObjectDescription(&object, true) == NULL)
+		return;
+	performDeletion(&object, behavior, PERFORM_DELETION_INTERNAL | PERFORM_DELETION_QUIETLY);
+	CommandCounterIncrement();
 }
 
 /* Runs generated SQL.  The caller has quoted every identifier and literal. */

@@ -448,7 +448,7 @@ awaits_restored_clock(DelayQueue *queue)
 	RunAs saved;
 	bool has_state;
 
-	if (!dump_is_running())
+	if (!dump_is_loading(queue->relid))
 		return false;
 	SPI_connect();
 	run_as_begin(&saved, queue->owner, InvalidOid);

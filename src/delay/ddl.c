@@ -1,16 +1,12 @@
 /*
  * ddl.c
- *		Creating a queue, and making its clock follow it through DDL.
+ *		Creating a queue, and following DDL on it.
  *
- * Everything runs as SQL with the current user's rights.  That may be a superuser, and anybody can
- * link a table to somebody else's store, so a clock follows only a table of its own owner.
+ * A queue is created by SQL that runs with the current user's rights.  Its one part is its clock.
  */
 #include "postgres.h"
 
-#include "access/relation.h"
-#include "access/xact.h"
 #include "catalog/namespace.h"
-#include "catalog/objectaddress.h"
 #include "catalog/pg_type.h"
 #include "commands/defrem.h"
 #include "miscadmin.h"
@@ -31,6 +27,9 @@
 #include "forms/live/check.h"
 #include "objects/ddl.h"
 #include "objects/dump.h"
+#include "objects/link.h"
+#include "objects/parts.h"
+#include "objects/restore.h"
 #include "store/options.h"
 #include "store/store.h"
 
@@ -80,7 +79,7 @@ create_clock(const RangeVar *queue, Oid schema)
 static void
 add_link(const char *table, const char *name, Oid target)
 {
-	catalog_execute("ALTER TABLE %s ADD %s", table, catalog_link_sql(name, target));
+	catalog_execute("ALTER TABLE %s ADD %s", table, link_sql(name, target));
 }
 
 PG_FUNCTION_INFO_V1(delay_create);
@@ -131,55 +130,17 @@ delay_create(PG_FUNCTION_ARGS)
 	PG_RETURN_OID(relid);
 }
 
-/* A relation as it was before a statement. */
-typedef struct Before
+static bool
+is_queue(Relation rel)
 {
-	Oid clock;	/* if it links to one that has its owner */
-	int fields; /* from count_field_changes */
-} Before;
-
-/* A number that grows whenever a relation gains or loses a column. */
-static int
-count_field_changes(Relation rel)
-{
-	int count = RelationGetNumberOfAttributes(rel);
-
-	for (int i = 0; i < RelationGetNumberOfAttributes(rel); i++)
-		count += TupleDescAttr(RelationGetDescr(rel), i)->attisdropped;
-	return count;
+	return delay_find_trigger(RelationGetRelid(rel)) != NULL;
 }
 
-static void *
-before_ddl(Oid relid)
+static bool
+is_clock(Oid relid)
 {
-	Relation rel =
-		OidIsValid(get_rel_type_id(relid)) ? try_relation_open(relid, AccessShareLock) : NULL;
-	Before *before;
-	Oid clock;
-
-	if (rel == NULL)
-		return NULL;
-	clock = rel->rd_rel->relkind == RELKIND_RELATION ? catalog_link_target(rel, DELAY_CLOCK_LINK) :
-													   InvalidOid;
-	if (get_rel_relkind(clock) != RELKIND_FOREIGN_TABLE ||
-		get_attnum(clock, RELEASED_THROUGH) == InvalidAttrNumber ||
-		catalog_relation_owner(clock) != rel->rd_rel->relowner)
-		clock = InvalidOid;
-	before = palloc(sizeof(Before));
-	*before = (Before){clock, count_field_changes(rel)};
-	relation_close(rel, AccessShareLock);
-	return before;
-}
-
-static void
-follow_queue(Relation queue, Oid clock)
-{
-	if (catalog_relation_owner(clock) != queue->rd_rel->relowner)
-		catalog_execute("ALTER TABLE %s OWNER TO %s", catalog_relation_sql(clock),
-						quote_identifier(GetUserNameFromId(queue->rd_rel->relowner, false)));
-	if (get_rel_namespace(clock) != RelationGetNamespace(queue))
-		catalog_execute("ALTER TABLE %s SET SCHEMA %s", catalog_relation_sql(clock),
-						quote_identifier(get_namespace_name(RelationGetNamespace(queue))));
+	return get_rel_relkind(relid) == RELKIND_FOREIGN_TABLE &&
+		   get_attnum(relid, RELEASED_THROUGH) != InvalidAttrNumber;
 }
 
 /* A dump may create a queue that has never had its indexes. */
@@ -190,52 +151,43 @@ index_restored_queue(Oid relid)
 
 	if (IsA(command, CreateTrigStmt) &&
 		strcmp(((const CreateTrigStmt *) command)->trigname, DELAY_TRIGGER) == 0 &&
-		dump_is_running_command(CMDTAG_CREATE_TRIGGER) && extension_is_current() &&
+		dump_sent(CMDTAG_CREATE_TRIGGER) && extension_is_current() &&
 		has_privs_of_role(GetUserId(), catalog_relation_owner(relid)))
 		index_queue(relid);
 }
 
-/*
- * A clock takes its queue's owner and schema, and goes with the last table that links to it,
- * unless a dump is about to drop it by name.
- */
 static void
-after_ddl(Oid relid, void *memo)
+after_ddl(Oid relid, const DdlBefore *was, void *memo)
 {
-	const Before *before = memo;
-	bool has_clock = before != NULL && get_rel_relkind(before->clock) == RELKIND_FOREIGN_TABLE;
-	Relation rel =
-		OidIsValid(get_rel_type_id(relid)) ? try_relation_open(relid, AccessShareLock) : NULL;
-	bool is_queue;
-
-	if (rel == NULL)
-	{
-		if (has_clock && catalog_link_sources(before->clock, DELAY_CLOCK_LINK) == NIL &&
-			!dump_is_running_command(CMDTAG_DROP_TABLE))
-			catalog_execute("DROP FOREIGN TABLE %s", catalog_relation_sql(before->clock));
-		return;
-	}
-
-	if (before != NULL && before->fields != count_field_changes(rel))
-		index_follow_type(rel->rd_rel->reltype);
-	is_queue = delay_find_trigger(relid) != NULL;
-	if (is_queue && has_clock)
-		follow_queue(rel, before->clock);
-	relation_close(rel, AccessShareLock);
-	if (is_queue)
+	if (ddl_fields_changed(relid, was))
+		index_follow_type(get_rel_type_id(relid));
+	if (delay_find_trigger(relid) != NULL)
 	{
 		index_restored_queue(relid);
 		release_note_definition(relid);
 	}
 }
 
+PG_FUNCTION_INFO_V1(delay_is_restoring);
+Datum
+delay_is_restoring(PG_FUNCTION_ARGS)
+{
+	PG_RETURN_BOOL(restore_holds_back(PG_GETARG_OID(0), RESTORE_PAUSE));
+}
+
 void
 delay_init(void)
 {
-	static const DdlWatcher watcher = {before_ddl, after_ddl};
+	static const ObjectKind kind = {is_queue,
+									{DELAY_CLOCK_LINK},
+									.accepts = is_clock,
+									.shares_parts = true,
+									.dump_drop = CMDTAG_DROP_TABLE};
+	static const DdlWatcher watcher = {.after = after_ddl};
 
 	if (!process_shared_preload_libraries_in_progress)
 		return;
+	parts_register(&kind);
 	ddl_watch(&watcher);
 	live_guard_function(delay_event);
 	release_init();

@@ -23,6 +23,7 @@
 #include "common/cache.h"
 #include "common/compat.h"
 #include "delay/queue.h"
+#include "objects/link.h"
 #include "store/store.h"
 
 static void *load_queue(CacheEntry *entry);
@@ -39,15 +40,9 @@ delay_time_column(bool event_clock)
 const Trigger *
 delay_find_trigger(Oid relid)
 {
-	const TriggerDesc *triggers =
-		get_rel_relkind(relid) == RELKIND_RELATION ? catalog_copy_triggers(relid) : NULL;
-
-	for (int i = 0; triggers != NULL && i < triggers->numtriggers; i++)
-	{
-		if (strcmp(triggers->triggers[i].tgname, DELAY_TRIGGER) == 0)
-			return &triggers->triggers[i];
-	}
-	return NULL;
+	if (get_rel_relkind(relid) != RELKIND_RELATION)
+		return NULL;
+	return catalog_find_trigger(catalog_copy_triggers(relid), DELAY_TRIGGER);
 }
 
 void
@@ -81,7 +76,7 @@ require_column(Relation rel, const char *name, Oid type)
 static Oid
 require_link(Relation rel, const char *name, const char *detail)
 {
-	Oid target = catalog_link_target(rel, name);
+	Oid target = link_target(rel, name);
 
 	if (!OidIsValid(target))
 		refuse_damaged(rel, detail);

@@ -23,7 +23,7 @@
 #include "common/run_as.h"
 #include "delay/sql.h"
 #include "delay/release.h"
-#include "store/sql/restore.h"
+#include "objects/restore.h"
 #include "worker/batch.h"
 #include "worker/worker.h"
 
@@ -224,13 +224,13 @@ step_queue(Job *job, QueueStep step)
 	{
 		if (!is_releasing(relid))
 			wait = JOB_NEVER;
-		else if (!restore_holds_back(relid, RESTORE_QUIET_SECONDS))
+		else if (!restore_holds_back(relid, RESTORE_PAUSE))
 			wait = step_locked_queue(job, step);
 	}
 
 	/* The rows may have come from a restore that has begun since. */
 	if (TransactionIdIsValid(GetTopTransactionIdIfAny()) &&
-		restore_holds_back(relid, RESTORE_QUIET_SECONDS))
+		restore_holds_back(relid, RESTORE_PAUSE))
 	{
 		worker_abort_transaction();
 		return JOB_WHEN_BLOCKED;

@@ -8,86 +8,80 @@
  */
 #include "postgres.h"
 
-#include "access/genam.h"
-#include "access/table.h"
+#include "access/htup_details.h"
 #include "access/xact.h"
-#include "catalog/dependency.h"
 #include "catalog/index.h"
 #include "catalog/namespace.h"
-#include "catalog/objectaccess.h"
-#include "catalog/pg_constraint.h"
 #include "catalog/pg_foreign_table.h"
 #include "catalog/pg_inherits.h"
-#include "catalog/pg_policy.h"
-#include "catalog/pg_rewrite.h"
-#include "catalog/pg_statistic_ext.h"
-#include "catalog/pg_trigger.h"
 #include "commands/trigger.h"
 #include "miscadmin.h"
-#include "tcop/utility.h"
 #include "utils/builtins.h"
-#include "utils/fmgroids.h"
 #include "utils/lsyscache.h"
 #include "utils/memutils.h"
-#include "utils/rel.h"
 #include "utils/snapmgr.h"
+#include "utils/syscache.h"
 
 #include "common/catalog.h"
 #include "objects/ddl.h"
 #include "objects/dump.h"
-
-#define MAX_WATCHERS 4
+#include "objects/parts.h"
+#include "objects/restore.h"
 
 typedef struct Change
 {
 	Oid relid;
-	void *memos[MAX_WATCHERS];
+	DdlBefore *was; /* NULL if the relation is new, and then so is the rest */
+	Parts *parts;
+	List *memos; /* one for each watcher */
 } Change;
 
-/* The catalogs whose rows are parts of a relation. */
-static const struct
-{
-	Oid catalog;
-	Oid oid_index;
-	AttrNumber relid_column;
-} parts[] = {
-	{ConstraintRelationId, ConstraintOidIndexId, Anum_pg_constraint_conrelid},
-	{PolicyRelationId, PolicyOidIndexId, Anum_pg_policy_polrelid},
-	{RewriteRelationId, RewriteOidIndexId, Anum_pg_rewrite_ev_class},
-	{StatisticExtRelationId, StatisticExtOidIndexId, Anum_pg_statistic_ext_stxrelid},
-	{TriggerRelationId, TriggerOidIndexId, Anum_pg_trigger_tgrelid},
-};
-
-static const DdlWatcher *watchers[MAX_WATCHERS];
-static int nwatchers;
+static List *watchers;
 static DdlStatement *statement; /* the innermost that is being watched */
 
-/* The relation that an object is part of, or InvalidOid.  Sees a row that was just inserted. */
-Oid
-ddl_relation_of_part(Oid classid, Oid objectid)
+/* A number that grows whenever a relation gains or loses a column. */
+static int
+count_field_changes(Oid relid)
 {
-	Oid relid = InvalidOid;
+	HeapTuple tuple;
+	int count = 0;
 
-	for (size_t i = 0; i < lengthof(parts); i++)
+	for (AttrNumber i = 1; HeapTupleIsValid(
+			 tuple = SearchSysCache2(ATTNUM, ObjectIdGetDatum(relid), Int16GetDatum(i)));
+		 i++)
 	{
-		Relation catalog;
-		ScanKeyData key;
-		SysScanDesc scan;
-		HeapTuple tuple;
-		bool isnull;
-
-		if (parts[i].catalog != classid)
-			continue;
-		catalog = table_open(classid, AccessShareLock);
-		ScanKeyInit(&key, 1, BTEqualStrategyNumber, F_OIDEQ, ObjectIdGetDatum(objectid));
-		scan = systable_beginscan(catalog, parts[i].oid_index, true, SnapshotSelf, 1, &key);
-		if (HeapTupleIsValid(tuple = systable_getnext(scan)))
-			relid = DatumGetObjectId(
-				heap_getattr(tuple, parts[i].relid_column, RelationGetDescr(catalog), &isnull));
-		systable_endscan(scan);
-		table_close(catalog, AccessShareLock);
+		count += 1 + ((Form_pg_attribute) GETSTRUCT(tuple))->attisdropped;
+		ReleaseSysCache(tuple);
 	}
-	return relid;
+	return count;
+}
+
+static void
+remember(Change *change)
+{
+	Oid relid = change->relid;
+	char kind = get_rel_relkind(relid);
+	ListCell *cell;
+
+	change->was = palloc(sizeof(DdlBefore));
+	*change->was = (DdlBefore){get_rel_name(relid), catalog_relation_owner(relid),
+							   get_rel_namespace(relid), count_field_changes(relid)};
+	if (kind == RELKIND_RELATION || kind == RELKIND_PARTITIONED_TABLE ||
+		kind == RELKIND_FOREIGN_TABLE || kind == RELKIND_VIEW)
+		change->was->triggers = catalog_copy_triggers(relid);
+	if (!catalog_exists(relid)) /* it was dropped while we waited for its lock */
+	{
+		change->was = NULL;
+		return;
+	}
+	change->parts = parts_remember(relid);
+	foreach(cell, watchers)
+	{
+		const DdlWatcher *watcher = lfirst(cell);
+
+		change->memos =
+			lappend(change->memos, watcher->before != NULL ? watcher->before(relid) : NULL);
+	}
 }
 
 static void
@@ -107,11 +101,8 @@ note_change(Oid relid)
 	change->relid = relid;
 	statement->relids = lappend_oid(statement->relids, relid);
 	statement->changes = lappend(statement->changes, change);
-	for (int i = 0; i < nwatchers; i++)
-	{
-		if (watchers[i]->before != NULL && get_rel_relkind(relid) != '\0')
-			change->memos[i] = watchers[i]->before(relid);
-	}
+	if (catalog_exists(relid))
+		remember(change);
 	MemoryContextSwitchTo(previous);
 }
 
@@ -140,25 +131,49 @@ ddl_note_access(ObjectAccessType access, Oid classid, Oid objectid, void *arg)
 		note_change(((ObjectAccessPostAlter *) arg)->auxiliary_id);
 	}
 	else
-		note_change(ddl_relation_of_part(classid, objectid));
+		note_change(catalog_relation_of(classid, objectid));
 }
 
 /* Call before a utility statement runs.  Unless this refuses it, ddl_end_statement must follow. */
 void
 ddl_begin_statement(DdlStatement *inner, const Node *command, ProcessUtilityContext context)
 {
+	ListCell *cell;
+
 	*inner = (DdlStatement){.command = command, .outer = statement};
 	if (context == PROCESS_UTILITY_SUBCOMMAND || IsBinaryUpgrade)
 		return;
 
-	for (int i = 0; i < nwatchers; i++)
+	foreach(cell, watchers)
 	{
-		if (watchers[i]->check != NULL)
-			watchers[i]->check(command);
+		const DdlWatcher *watcher = lfirst(cell);
+
+		if (watcher->check != NULL)
+			watcher->check(command);
 	}
 	if (IsA(command, AlterTableStmt))
 		inner->altered = copyObject(((AlterTableStmt *) command)->relation);
 	statement = inner;
+}
+
+/* Watchers see the parts with their new owner and schema, and may drop the parent. */
+static void
+report_change(const Change *change)
+{
+	ListCell *cell;
+
+	CommandCounterIncrement();
+	note_indexed_table(change->relid);
+	restore_note_ddl(change->relid);
+	if (change->was != NULL)
+		parts_follow(change->parts);
+	foreach(cell, watchers)
+		((const DdlWatcher *) lfirst(cell))
+			->after(change->relid, change->was,
+					change->was != NULL ? list_nth(change->memos, foreach_current_index(cell)) :
+										  NULL);
+	if (change->was != NULL)
+		parts_drop(change->parts);
 }
 
 /* What the watchers themselves change is appended to the list, and reported in its turn. */
@@ -173,14 +188,7 @@ ddl_report_changes(DdlStatement *inner)
 
 	PushActiveSnapshot(GetTransactionSnapshot());
 	for (int n = 0; n < list_length(inner->changes); n++)
-	{
-		const Change *change = list_nth(inner->changes, n);
-
-		CommandCounterIncrement();
-		note_indexed_table(change->relid);
-		for (int i = 0; i < nwatchers; i++)
-			watchers[i]->after(change->relid, change->memos[i]);
-	}
+		report_change(list_nth(inner->changes, n));
 	PopActiveSnapshot();
 }
 
@@ -196,8 +204,10 @@ ddl_end_statement(DdlStatement *inner)
 void
 ddl_watch(const DdlWatcher *watcher)
 {
-	Assert(nwatchers < MAX_WATCHERS);
-	watchers[nwatchers++] = watcher;
+	MemoryContext previous = MemoryContextSwitchTo(TopMemoryContext);
+
+	watchers = lappend(watchers, (void *) watcher);
+	MemoryContextSwitchTo(previous);
 }
 
 const Node *
@@ -206,16 +216,12 @@ ddl_current_command(void)
 	return statement->command;
 }
 
-void
-ddl_drop_if_exists(Oid classid, Oid objectid)
+/* Has the statement added a field to a relation's row type, or dropped one? */
+bool
+ddl_fields_changed(Oid relid, const DdlBefore *was)
 {
-	ObjectAddress object;
-
-	ObjectAddressSet(object, classid, objectid);
-	if (getObjectDescription(&object, true) == NULL)
-		return;
-	performDeletion(&object, DROP_CASCADE, PERFORM_DELETION_INTERNAL | PERFORM_DELETION_QUIETLY);
-	CommandCounterIncrement();
+	return was != NULL && OidIsValid(get_rel_type_id(relid)) &&
+		   was->field_changes != count_field_changes(relid);
 }
 
 static bool
@@ -243,7 +249,7 @@ ddl_keep_trigger(Oid relid, const Trigger *was)
 			continue;
 		if (now->tgenabled == was->tgenabled || now->tgenabled == TRIGGER_FIRES_ALWAYS)
 			return true;
-		if (now->tgenabled != TRIGGER_FIRES_ON_ORIGIN && !dump_is_running())
+		if (now->tgenabled != TRIGGER_FIRES_ON_ORIGIN && !dump_sent(CMDTAG_ALTER_TABLE))
 			return false;
 		catalog_execute("ALTER TABLE %s ENABLE ALWAYS TRIGGER %s", catalog_relation_sql(relid),
 						quote_identifier(now->tgname));

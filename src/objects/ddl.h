@@ -10,6 +10,16 @@
 #include "tcop/utility.h"
 #include "utils/reltrigger.h"
 
+/* A relation as it was before the statement. */
+typedef struct DdlBefore
+{
+	const char *name;
+	Oid owner;
+	Oid schema;
+	int field_changes;			 /* for ddl_fields_changed */
+	const TriggerDesc *triggers; /* NULL if it had none */
+} DdlBefore;
+
 /*
  * A statement changes a relation when it creates, alters or drops it, or one of its columns,
  * constraints, indexes, triggers, rules, policies, statistics or partitions, also by cascade.
@@ -25,9 +35,9 @@ typedef struct DdlWatcher
 
 	/*
 	 * Called when the statement has ended, also if the relation is gone.  May refuse the statement
-	 * with an error, or run more DDL.  "memo" is NULL if "before" was not called.
+	 * with an error, or run more DDL.  "was" and "memo" are NULL if the relation is new.
 	 */
-	void (*after)(Oid relid, void *memo);
+	void (*after)(Oid relid, const DdlBefore *was, void *memo);
 
 	/* Called before any utility statement runs, which it may refuse.  Optional. */
 	void (*check)(const Node *statement);
@@ -56,16 +66,12 @@ extern void ddl_watch(const DdlWatcher *watcher);
 /* The statement that a watcher is being told about. */
 extern const Node *ddl_current_command(void);
 
-/* The relation that a constraint, trigger or the like is part of, or InvalidOid. */
-extern Oid ddl_relation_of_part(Oid classid, Oid objectid);
-
-/* Drops an object, and what depends on it, unless it is gone already.  Checks no privilege. */
-extern void ddl_drop_if_exists(Oid classid, Oid objectid);
+extern bool ddl_fields_changed(Oid relid, const DdlBefore *was);
 
 /*
- * Is a trigger as it "was" before the statement, but for its name?  True if "was" is NULL.  ENABLE
- * TRIGGER takes away its ALWAYS, and a restore may disable all triggers of a table; both are
- * undone.
+ * Does a table still have a trigger that it had before the statement, under whatever name?  True if
+ * "was" is NULL.  If ENABLE TRIGGER has taken away the trigger's ALWAYS, or a dump has disabled it,
+ * this puts that right and returns true.
  */
 extern bool ddl_keep_trigger(Oid relid, const Trigger *was);
 

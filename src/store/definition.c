@@ -21,6 +21,7 @@
 
 #include "common/cache.h"
 #include "common/catalog.h"
+#include "objects/link.h"
 #include "store/definition.h"
 #include "store/options.h"
 
@@ -83,7 +84,7 @@ Oid
 definition_changelog(Oid relid)
 {
 	Relation rel = table_open(relid, AccessShareLock);
-	Oid changelog = catalog_link_target(rel, LINK_CHANGELOG);
+	Oid changelog = link_target(rel, LINK_CHANGELOG);
 
 	if (get_rel_relkind(changelog) != RELKIND_RELATION ||
 		catalog_relation_owner(changelog) != rel->rd_rel->relowner)
@@ -96,7 +97,7 @@ definition_changelog(Oid relid)
 List *
 definition_changelog_users(Oid changelog)
 {
-	List *stores = catalog_link_sources(changelog, LINK_CHANGELOG);
+	List *stores = link_sources(changelog, LINK_CHANGELOG);
 	ListCell *cell;
 
 	foreach(cell, stores)
@@ -238,10 +239,10 @@ build(Oid relid, bool check_owner)
 	store->generation = ++generations;
 	store->name = pstrdup(RelationGetRelationName(rel));
 	store->owner = rel->rd_rel->relowner;
-	store->expired_to = catalog_link_target(rel, LINK_EXPIRED_TO);
+	store->expired_to = link_target(rel, LINK_EXPIRED_TO);
 	store->priv = palloc0(sizeof(StorePrivate));
 	store->priv->context = CurrentMemoryContext;
-	store->priv->changelog = catalog_link_target(rel, LINK_CHANGELOG);
+	store->priv->changelog = link_target(rel, LINK_CHANGELOG);
 
 	if (rel->rd_rel->relpersistence == RELPERSISTENCE_TEMP)
 		refuse(store, "A store cannot be temporary.");

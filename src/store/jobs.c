@@ -25,7 +25,7 @@
 #include "store/jobs.h"
 #include "store/memory/notify.h"
 #include "store/memory/prepared.h"
-#include "store/sql/restore.h"
+#include "store/sql/direct.h"
 #include "store/xact/compact.h"
 #include "store/xact/deliver.h"
 #include "store/xact/sweep.h"
@@ -105,7 +105,7 @@ step_locked_store(Job *job)
 	int64 wait;
 
 	if ((OidIsValid(changelog) && !ConditionalLockRelationOid(changelog, RowExclusiveLock)) ||
-		restore_holds_back(relid, RESTORE_QUIET_SECONDS))
+		direct_is_restoring(relid))
 		return JOB_WHEN_BLOCKED;
 	store = store_describe(relid);
 	run_as_begin(&saved, store->owner, InvalidOid);

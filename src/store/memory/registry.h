@@ -32,7 +32,6 @@ typedef struct Registered
 	Oid dbid;
 	Oid relid;
 	uint64 insufficient; /* free memory that a load has found not to be enough */
-	bool restored;		 /* by a restore that may not have finished */
 
 	/* These change only under the registry's lock. */
 	KeyTable *table; /* NULL until loaded */

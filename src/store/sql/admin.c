@@ -18,6 +18,7 @@
 #include "common/clock.h"
 #include "common/extension.h"
 #include "common/undo.h"
+#include "objects/link.h"
 #include "store/definition.h"
 #include "store/options.h"
 #include "store/sql/kinds.h"
@@ -113,7 +114,7 @@ set_expired_to(Oid relid, NullableDatum argument)
 
 	check_expired_to(store, table);
 	catalog_execute("ALTER FOREIGN TABLE %s ADD %s", catalog_relation_sql(relid),
-					catalog_link_sql(LINK_EXPIRED_TO, table));
+					link_sql(LINK_EXPIRED_TO, table));
 	deliver_check(store_describe(relid));
 }
 

@@ -24,6 +24,7 @@
 
 #include "common/catalog.h"
 #include "objects/citus.h"
+#include "objects/link.h"
 #include "store/disk/changelog.h"
 #include "store/options.h"
 
@@ -133,22 +134,12 @@ store_create(const StoreSpec *spec)
 {
 	Oid schema = get_namespace_oid(spec->name->schemaname, false);
 	List *columns = all_columns(spec);
-	StringInfoData list;
-	ListCell *cell;
 
 	store_require_preload();
-	initStringInfo(&list);
-	foreach(cell, columns)
-	{
-		const ColumnSpec *column = lfirst(cell);
-
-		appendStringInfo(&list, "%s %s, ", quote_identifier(column->name),
-						 catalog_type_sql(column->type, column->typmod, column->collation));
-	}
 	catalog_execute(
-		"CREATE FOREIGN TABLE %s (%s%s) SERVER " STORE_WRAPPER " OPTIONS (kind %s, clock %s)",
-		quote_qualified_identifier(spec->name->schemaname, spec->name->relname), list.data,
-		catalog_link_sql(LINK_CHANGELOG, create_changelog(spec, columns)),
+		"CREATE FOREIGN TABLE %s (%s, %s) SERVER " STORE_WRAPPER " OPTIONS (kind %s, clock %s)",
+		quote_qualified_identifier(spec->name->schemaname, spec->name->relname),
+		catalog_columns_sql(columns), link_sql(LINK_CHANGELOG, create_changelog(spec, columns)),
 		quote_literal_cstr(spec->kind), quote_literal_cstr(options_clocks[spec->event_clock]));
 	return get_relname_relid(spec->name->relname, schema);
 }

@@ -2,21 +2,16 @@
  * guard.c
  *		Keeping a store whole under DDL.
  *
- * A store, its changelog and the changelog's domains are a family: they are dropped together, and
- * share an owner and a schema.  Rather than list what DDL is harmful, the guard reads the store's
- * definition again after any statement that touched it, and so refuses whatever left it invalid.
+ * A store's parts are its changelog and the changelog's domains.  Rather than list what DDL is
+ * harmful, the guard reads the store's definition again after any statement that touched the store
+ * or its changelog, and so refuses whatever left it invalid.
  */
 #include "postgres.h"
 
-#include "access/table.h"
-#include "access/xact.h"
-#include "catalog/dependency.h"
 #include "catalog/namespace.h"
 #include "catalog/pg_class.h"
 #include "catalog/pg_type.h"
-#include "commands/alter.h"
 #include "commands/tablecmds.h"
-#include "commands/typecmds.h"
 #include "foreign/foreign.h"
 #include "miscadmin.h"
 #include "storage/lmgr.h"
@@ -28,44 +23,34 @@
 #include "common/catalog.h"
 #include "objects/ddl.h"
 #include "objects/dump.h"
+#include "objects/link.h"
+#include "objects/parts.h"
 #include "store/disk/changelog.h"
 #include "store/jobs.h"
 #include "store/options.h"
+#include "store/sql/direct.h"
 #include "store/sql/guard.h"
-#include "store/sql/restore.h"
 #include "store/xact/sweep.h"
 #include "store/xact/xact.h"
 
-/* A relation as it was before the statement. */
+/* A store as it was before a statement changed it or its changelog. */
 typedef struct Before
 {
-	Oid schema;
-	int ncolumns;
-	int ndropped;
-
-	/* Its family, if it has one. */
 	Oid store;
 	Oid changelog;
-	List *domains;
 	List *types;
-	int nchecks;			/* on the changelog */
-	const Trigger *trigger; /* likewise; NULL until a restore has created it */
-	Store settings;			/* only the options are filled in */
+	int nchecks;	/* on the changelog */
+	Store settings; /* only the options are filled in */
 } Before;
 
-static void
-count_columns(Oid relid, int *ncolumns, int *ndropped)
+static int
+count_columns(Oid relid)
 {
-	HeapTuple tuple;
+	int count = 0;
 
-	*ncolumns = *ndropped = 0;
-	while (HeapTupleIsValid(
-		tuple = SearchSysCache2(ATTNUM, ObjectIdGetDatum(relid), Int16GetDatum(*ncolumns + 1))))
-	{
-		*ndropped += ((Form_pg_attribute) GETSTRUCT(tuple))->attisdropped;
-		(*ncolumns)++;
-		ReleaseSysCache(tuple);
-	}
+	while (get_attname(relid, (AttrNumber) (count + 1), true) != NULL)
+		count++;
+	return count;
 }
 
 /* Appends each column's type, typmod and collation. */
@@ -94,111 +79,44 @@ count_checks(Oid relid)
 	return count;
 }
 
-static bool
-has_owner(Oid type, Oid owner)
-{
-	HeapTuple tuple = SearchSysCache1(TYPEOID, ObjectIdGetDatum(type));
-	bool result = HeapTupleIsValid(tuple) && ((Form_pg_type) GETSTRUCT(tuple))->typowner == owner;
-
-	if (HeapTupleIsValid(tuple))
-		ReleaseSysCache(tuple);
-	return result;
-}
-
 /* The domains in which the changelog wraps the store's array-typed columns. */
 static List *
-wrapper_domains(Oid store, Oid changelog)
+wrapper_domains(Relation rel)
 {
+	Oid store = RelationGetRelid(rel);
+	Oid changelog = link_target(rel, LINK_CHANGELOG);
 	List *domains = NIL;
-	int ncolumns;
-	int narrays;
-	int ndropped;
+	int ncolumns = count_columns(store);
+	int narrays = count_columns(changelog);
 
-	count_columns(store, &ncolumns, &ndropped);
-	count_columns(changelog, &narrays, &ndropped);
 	for (int i = 0; i < Min(ncolumns, narrays); i++)
 	{
 		Oid column = get_atttype(store, (AttrNumber) (ncolumns - i));
 		Oid element = get_element_type(get_atttype(changelog, (AttrNumber) (narrays - i)));
+		Oid owner = GetSysCacheOid1(TYPEOID, Anum_pg_type_typowner, ObjectIdGetDatum(element));
 
-		if (element != column && has_owner(element, catalog_relation_owner(store)) &&
-			getBaseType(element) == column)
+		if (element != column && owner == rel->rd_rel->relowner && getBaseType(element) == column)
 			domains = lappend_oid(domains, element);
 	}
 	return domains;
 }
 
-static const Trigger *
-changelog_trigger(Oid changelog)
-{
-	const TriggerDesc *triggers = catalog_copy_triggers(changelog);
-
-	for (int i = 0; triggers != NULL && i < triggers->numtriggers; i++)
-	{
-		if (strcmp(triggers->triggers[i].tgname, CHANGELOG_TRIGGER) == 0)
-			return &triggers->triggers[i];
-	}
-	return NULL;
-}
-
 static void *
 before_change(Oid relid)
 {
-	Before *before = palloc0(sizeof(Before));
 	List *stores =
 		definition_is_store(relid) ? list_make1_oid(relid) : definition_changelog_users(relid);
+	Oid changelog = stores != NIL ? definition_changelog(linitial_oid(stores)) : InvalidOid;
+	Before *before;
 
-	before->schema = get_rel_namespace(relid);
-	count_columns(relid, &before->ncolumns, &before->ndropped);
-	if (stores != NIL && OidIsValid(before->changelog = definition_changelog(linitial_oid(stores))))
-	{
-		before->store = linitial_oid(stores);
-		before->domains = wrapper_domains(before->store, before->changelog);
-		before->types = append_types(append_types(NIL, before->store), before->changelog);
-		before->nchecks = count_checks(before->changelog);
-		if (relid == before->changelog)
-			before->trigger = changelog_trigger(relid);
-		options_read(&before->settings, GetForeignTable(before->store)->options);
-	}
+	if (!OidIsValid(changelog))
+		return NULL;
+	before = palloc(sizeof(Before));
+	*before = (Before){linitial_oid(stores), changelog};
+	before->types = append_types(append_types(NIL, before->store), changelog);
+	before->nchecks = count_checks(changelog);
+	options_read(&before->settings, GetForeignTable(before->store)->options);
 	return before;
-}
-
-static void
-drop_family(const Before *family)
-{
-	ListCell *cell;
-
-	ddl_drop_if_exists(RelationRelationId, family->changelog);
-	foreach(cell, family->domains)
-		ddl_drop_if_exists(TypeRelationId, lfirst_oid(cell));
-}
-
-/* The statement has checked that the user may do this to one member, and all had one owner. */
-static void
-give_family(const Before *family, Oid owner)
-{
-	ListCell *cell;
-
-	if (catalog_relation_owner(family->store) == catalog_relation_owner(family->changelog))
-		return;
-	ATExecChangeOwner(family->store, owner, true, AccessExclusiveLock);
-	ATExecChangeOwner(family->changelog, owner, true, AccessExclusiveLock);
-	foreach(cell, family->domains)
-		AlterTypeOwner_oid(lfirst_oid(cell), owner, true);
-	CommandCounterIncrement();
-}
-
-static void
-move_family(const Before *family, Oid schema)
-{
-	ObjectAddresses *moved = new_object_addresses();
-	ListCell *cell;
-
-	AlterObjectNamespace_oid(RelationRelationId, family->store, schema, moved);
-	AlterObjectNamespace_oid(RelationRelationId, family->changelog, schema, moved);
-	foreach(cell, family->domains)
-		AlterObjectNamespace_oid(TypeRelationId, lfirst_oid(cell), schema, moved);
-	CommandCounterIncrement();
 }
 
 static void
@@ -217,16 +135,17 @@ check_unchanged(const Before *before, const Store *store)
 
 /* Without its trigger, a changelog could change behind its store's back. */
 static void
-check_trigger(const Before *before, const Store *store)
+check_trigger(Oid changelog, const DdlBefore *was, Oid store)
 {
-	if (before->trigger == NULL || dump_is_running_command(CMDTAG_DROP_TRIGGER))
+	const Trigger *trigger = catalog_find_trigger(was->triggers, CHANGELOG_TRIGGER);
+
+	if (trigger == NULL || dump_sent(CMDTAG_DROP_TRIGGER))
 		return;
-	if (changelog_trigger(before->changelog) == NULL ||
-		!ddl_keep_trigger(before->changelog, before->trigger))
+	if (!direct_is_guarded(changelog) || !ddl_keep_trigger(changelog, trigger))
 		ereport(ERROR, (errcode(ERRCODE_DEPENDENT_OBJECTS_STILL_EXIST),
 						errmsg("cannot drop, disable, rename or replace trigger \"%s\" on \"%s\"",
-							   CHANGELOG_TRIGGER, get_rel_name(before->changelog)),
-						errdetail("Store \"%s\" needs it.", store->name),
+							   CHANGELOG_TRIGGER, get_rel_name(changelog)),
+						errdetail("Store \"%s\" needs it.", get_rel_name(store)),
 						errhint("Update or delete from the store, not from its changelog.")));
 }
 
@@ -239,7 +158,7 @@ check_new_link(const Store *store)
 
 	catalog_require_owner(changelog);
 	LockRelationOid(changelog, ShareUpdateExclusiveLock);
-	foreach(cell, catalog_link_sources(changelog, LINK_CHANGELOG))
+	foreach(cell, link_sources(changelog, LINK_CHANGELOG))
 	{
 		if (lfirst_oid(cell) != store->relid && definition_is_store(lfirst_oid(cell)))
 			ereport(ERROR, (errcode(ERRCODE_INVALID_TABLE_DEFINITION),
@@ -249,23 +168,19 @@ check_new_link(const Store *store)
 	}
 }
 
-/* "family" is NULL if the store had none before the statement. */
+/* "before" is NULL if the store had no changelog of its own owner before the statement. */
 static void
-check_store(Oid relid, const Before *family)
+check_store(Oid relid, const Before *before)
 {
 	const Store *store = definition_read(relid);
 
-	if (family == NULL)
+	if (before == NULL)
 	{
 		check_new_link(store);
 		options_migrate(store);
 	}
 	else
-	{
-		check_unchanged(family, store);
-		check_trigger(family, store);
-	}
-
+		check_unchanged(before, store);
 	jobs_note_definition(relid);
 }
 
@@ -303,15 +218,10 @@ type_contains(Oid type, Oid relid)
 
 /* Adding or dropping a field changes how a composite hashes and which ones are equal. */
 static void
-check_row_type(Oid relid, const Before *before)
+check_row_type(Oid relid)
 {
-	int ncolumns;
-	int ndropped;
 	ListCell *cell;
 
-	count_columns(relid, &ncolumns, &ndropped);
-	if (ncolumns == before->ncolumns && ndropped == before->ndropped)
-		return;
 	foreach(cell, definition_list_stores())
 	{
 		if (columns_contain(lfirst_oid(cell), "value", relid))
@@ -326,28 +236,22 @@ check_row_type(Oid relid, const Before *before)
 }
 
 static void
-after_change(Oid relid, void *memo)
+after_change(Oid relid, const DdlBefore *was, void *memo)
 {
 	const Before *before = memo;
-	bool exists = get_rel_relkind(relid) != '\0';
 
-	if (before != NULL && before->store == relid && !exists)
-	{
+	if (before != NULL && before->store == relid && !catalog_exists(relid))
 		xact_detach_table(relid);
-		if (!dump_is_running_command(CMDTAG_DROP_FOREIGN_TABLE)) /* it names the others next */
-			drop_family(before);
-	}
-	else if (before != NULL && OidIsValid(before->store) && definition_is_store(before->store))
+	else if (before != NULL && definition_is_store(before->store))
 	{
 		check_store(before->store, before);
-		give_family(before, catalog_relation_owner(relid));
-		if (get_rel_namespace(relid) != before->schema)
-			move_family(before, get_rel_namespace(relid));
+		if (relid == before->changelog)
+			check_trigger(relid, was, before->store);
 	}
 	else if (definition_is_store(relid))
 		check_store(relid, NULL);
-	else if (before != NULL && exists)
-		check_row_type(relid, before);
+	else if (ddl_fields_changed(relid, was))
+		check_row_type(relid);
 }
 
 /* CREATE INDEX CONCURRENTLY has committed by the time that it ends. */
@@ -423,13 +327,25 @@ check_statement(const Node *statement)
 	else if (IsA(statement, AlterTableStmt))
 		check_alter_table((const AlterTableStmt *) statement);
 	else if (IsA(statement, TruncateStmt))
-		restore_before_truncate((const TruncateStmt *) statement);
+		direct_before_truncate((const TruncateStmt *) statement);
+}
+
+static bool
+is_store(Relation rel)
+{
+	return definition_is_store(RelationGetRelid(rel));
 }
 
 void
 guard_init(void)
 {
+	static const ObjectKind kind = {is_store,
+									{LINK_CHANGELOG},
+									.types = wrapper_domains,
+									.follows_parts = true,
+									.dump_drop = CMDTAG_DROP_FOREIGN_TABLE};
 	static const DdlWatcher watcher = {before_change, after_change, check_statement};
 
+	parts_register(&kind);
 	ddl_watch(&watcher);
 }

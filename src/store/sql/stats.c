@@ -12,6 +12,7 @@
 
 #include "common/extension.h"
 #include "store/disk/load.h"
+#include "store/sql/direct.h"
 #include "store/xact/xact.h"
 
 enum
@@ -24,6 +25,7 @@ enum
 	STATS_CHANGELOG_BYTES = STATS_COUNTERS + COUNTER_AHEAD,
 	STATS_CHANGELOG,
 	STATS_AHEAD,
+	STATS_RESTORING,
 	NUM_STATS
 };
 
@@ -101,6 +103,8 @@ store_sql_stats(PG_FUNCTION_ARGS)
 		{
 			if (!definition_is_store(relid))
 				continue;
+			values[STATS_RESTORING] = BoolGetDatum(direct_is_restoring(relid));
+			isnull[STATS_RESTORING] = false;
 			if (OidIsValid(definition_changelog(relid)))
 				describe_store(store_describe(relid), values, isnull);
 		}

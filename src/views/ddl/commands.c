@@ -5,7 +5,7 @@
  * A command that changes a source's rows without firing a trigger has the target rebuilt.  So does
  * one that empties or restores the target, its store or its log, since all three can be computed
  * from the sources.  The other harmful commands are refused before they start.  Changes to
- *functions and types are the subject of meaning.c.
+ * functions and types are the subject of meaning.c.
  */
 #include "postgres.h"
 
@@ -26,11 +26,11 @@
 #include "store/store.h"
 #include "views/ddl/commands.h"
 #include "views/ddl/protect.h"
+#include "views/upkeep/affected.h"
 #include "views/upkeep/capture.h"
 #include "views/upkeep/locks.h"
 #include "views/upkeep/target.h"
 #include "views/upkeep/triggers.h"
-#include "views/upkeep/users.h"
 
 static void
 rebuild(List *targets)
@@ -59,10 +59,11 @@ views_guard_target(PG_FUNCTION_ARGS)
 
 	if (!CALLED_AS_TRIGGER(fcinfo))
 		elog(ERROR, "guard_target must be called as a trigger");
-	if (!TRIGGER_FIRED_BY_TRUNCATE(call->tg_event) && !dump_is_running_command(CMDTAG_COPY))
+	if (!TRIGGER_FIRED_BY_TRUNCATE(call->tg_event) &&
+		!(dump_sent(CMDTAG_COPY) && dump_is_loading(RelationGetRelid(call->tg_relation))))
 		refuse_write(RelationGetRelationName(call->tg_relation));
 	if (TRIGGER_FIRED_FOR_STATEMENT(call->tg_event))
-		rebuild(users_including(RelationGetRelid(call->tg_relation)));
+		rebuild(affected_including(RelationGetRelid(call->tg_relation)));
 	return PointerGetDatum(NULL);
 }
 
@@ -75,8 +76,8 @@ guard_changelog(Oid store, Oid changelog, bool truncating)
 	if (triggers_find_guard(store) == NULL)
 		return;
 	locks_take_turn_in_dump();
-	targets = users_owning(store);
-	if (targets != NIL && !truncating && !dump_is_running())
+	targets = affected_owning(store);
+	if (targets != NIL && !truncating && !dump_is_loading(changelog))
 		refuse_write(get_rel_name(changelog));
 	rebuild(targets);
 }
@@ -118,10 +119,11 @@ check_alter_table(const AlterTableStmt *statement)
 		const AlterTableCmd *command = lfirst(cell);
 
 		if (command->subtype == AT_AlterColumnType)
-			refuse_for_any(users_including(relid), "alter the type of a column of a target", NULL);
+			refuse_for_any(affected_including(relid), "alter the type of a column of a target",
+						   NULL);
 		else if (command->subtype == AT_DetachPartition &&
 				 ((PartitionCmd *) command->def)->concurrent)
-			refuse_for_any(users_reading(relid), "detach a partition of a source concurrently",
+			refuse_for_any(affected_reading(relid), "detach a partition of a source concurrently",
 						   "Detach it without CONCURRENTLY.");
 		else if (command->subtype == AT_DisableTrigAll || command->subtype == AT_EnableTrigAll)
 			prepare_load(statement->relation);
@@ -130,7 +132,7 @@ check_alter_table(const AlterTableStmt *statement)
 		else if (compat_sets_generation_expression(command))
 		{
 			foreach(table, find_all_inheritors(relid, NoLock, NULL))
-				rebuild(users_reading(lfirst_oid(table)));
+				rebuild(affected_reading(lfirst_oid(table)));
 		}
 	}
 }
@@ -152,7 +154,8 @@ check_truncate(const TruncateStmt *statement)
 
 		/* A foreign table cannot have a TRUNCATE trigger in every version. */
 		if (get_rel_relkind(relid) == RELKIND_FOREIGN_TABLE)
-			refuse_for_any(users_owning(relid), psprintf("truncate \"%s\"", name->relname), NULL);
+			refuse_for_any(affected_owning(relid), psprintf("truncate \"%s\"", name->relname),
+						   NULL);
 		tables = list_concat_unique_oid(
 			tables, name->inh ? find_all_inheritors(relid, NoLock, NULL) : list_make1_oid(relid));
 	}
@@ -175,7 +178,7 @@ check_concurrent_drop(const DropStmt *statement)
 
 	if (!OidIsValid(table))
 		return;
-	foreach(cell, list_concat(users_reading(table), users_keep_targets(list_make1_oid(table))))
+	foreach(cell, list_concat(affected_reading(table), affected_among(list_make1_oid(table))))
 		target_require_indexes(target_open(lfirst_oid(cell)), table, index);
 }
 
@@ -194,7 +197,7 @@ prepare_drop(const DropStmt *statement)
 		if (!OidIsValid(relid))
 			continue;
 		if (statement->behavior == DROP_CASCADE)
-			doomed = users_linked(RelationRelationId, relid);
+			doomed = affected_linked(RelationRelationId, relid);
 		if (OidIsValid(get_relation_constraint_oid(relid, LINK_VIEW, true)))
 			doomed = lappend_oid(doomed, relid);
 		if (doomed != NIL && has_privs_of_role(GetUserId(), catalog_relation_owner(relid)))

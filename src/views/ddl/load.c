@@ -14,7 +14,6 @@
 
 #include "access/table.h"
 #include "catalog/namespace.h"
-#include "catalog/objectaddress.h"
 #include "catalog/pg_authid.h"
 #include "catalog/pg_type.h"
 #include "commands/copy.h"
@@ -35,8 +34,9 @@
 #include "utils/typcache.h"
 
 #include "common/catalog.h"
-#include "objects/ddl.h"
 #include "objects/dump.h"
+#include "objects/link.h"
+#include "objects/parts.h"
 #include "views/ddl/load.h"
 #include "views/plan/uses.h"
 #include "views/upkeep/target.h"
@@ -229,17 +229,14 @@ belongs_to_target(Relation rel)
 {
 	ListCell *cell;
 
-	/* A changelog is known by its store's link to it. */
-	foreach(cell, catalog_dependents(RelationRelationId, RelationGetRelid(rel)))
+	/* A changelog is a part of the target's store. */
+	foreach(cell, parts_parents(RelationGetRelid(rel)))
 	{
-		const ObjectAddress *link = lfirst(cell);
-		Oid store = ddl_relation_of_part(link->classId, link->objectId);
-
-		if (OidIsValid(store) && catalog_link_sources(store, LINK_STORE) != NIL)
+		if (link_sources(lfirst_oid(cell), LINK_STORE) != NIL)
 			return true;
 	}
-	return OidIsValid(catalog_link_target(rel, LINK_VIEW)) ||
-		   catalog_link_sources(RelationGetRelid(rel), LINK_LOG) != NIL;
+	return OidIsValid(link_target(rel, LINK_VIEW)) ||
+		   link_sources(RelationGetRelid(rel), LINK_LOG) != NIL;
 }
 
 /* Is it a COPY as a dump writes it, which the user may run?  The server deals with any other. */
@@ -283,7 +280,7 @@ load_run(const Node *command, QueryCompletion *completion)
 	bool discard;
 	bool ours;
 
-	if (!IsA(command, CopyStmt) || !statement->is_from || !dump_is_running() ||
+	if (!IsA(command, CopyStmt) || !statement->is_from || !dump_sent(CMDTAG_COPY) ||
 		(rel = table_openrv_extended(statement->relation, RowExclusiveLock, true)) == NULL)
 		return false;
 	discard = target_read_links(rel, &links) && !OidIsValid(links.log);

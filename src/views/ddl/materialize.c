@@ -7,48 +7,32 @@
  */
 #include "postgres.h"
 
-#include "access/table.h"
 #include "access/xact.h"
 #include "catalog/namespace.h"
+#include "catalog/pg_class.h"
 #include "commands/defrem.h"
-#include "commands/tablecmds.h"
 #include "miscadmin.h"
 #include "nodes/makefuncs.h"
-#include "storage/lmgr.h"
 #include "tcop/utility.h"
 #include "utils/acl.h"
 #include "utils/builtins.h"
 #include "utils/lsyscache.h"
 
 #include "common/catalog.h"
+#include "objects/link.h"
 #include "store/store.h"
-#include "views/ddl/commands.h"
-#include "views/ddl/materialize.h"
 #include "views/ddl/meaning.h"
-#include "views/ddl/protect.h"
 #include "views/ddl/repair.h"
 #include "views/plan/analyze.h"
 #include "views/plan/keys.h"
 #include "views/plan/pipeline.h"
 #include "views/plan/purity.h"
-#include "views/plan/rights.h"
 #include "views/plan/settings.h"
 #include "views/upkeep/capture.h"
+#include "views/upkeep/locks.h"
 #include "views/upkeep/stats.h"
 #include "views/upkeep/target.h"
 #include "views/upkeep/triggers.h"
-#include "views/views.h"
-
-void
-views_init(void)
-{
-	if (!process_shared_preload_libraries_in_progress)
-		return;
-	protect_init();
-	meaning_init();
-	commands_init();
-	job_register_kind(&repair_job);
-}
 
 static void
 check_call(FunctionCallInfo fcinfo, const char *function)
@@ -80,31 +64,6 @@ check_view(Oid view)
 					   "Use a permanent view of logged tables.");
 }
 
-/*
- * Checks that the current user may keep a target of the view, stops writes to the sources until the
- * transaction ends, and returns their leaves.
- */
-List *
-materialize_lock_sources(const Analysis *analysis)
-{
-	List *leaves;
-	ListCell *cell;
-
-	rights_require(analysis, GetUserId());
-	leaves = target_lock_leaves(analysis, ShareRowExclusiveLock);
-	foreach(cell, leaves)
-	{
-		Relation leaf;
-
-		analyze_check_leaf(analysis->view, lfirst_oid(cell));
-		leaf = table_open(lfirst_oid(cell), NoLock);
-		CheckTableNotInUse(leaf, "materialize a view of");
-		table_close(leaf, NoLock);
-	}
-	keys_require_source_indexes(analysis, InvalidOid);
-	return leaves;
-}
-
 static RangeVar *
 name_beside(const RangeVar *target, const char *label)
 {
@@ -114,35 +73,24 @@ name_beside(const RangeVar *target, const char *label)
 						ChooseRelationName(target->relname, NULL, label, schema, false), -1);
 }
 
-/* Rows have no key that logical replication could name them by, so the identity is all of them. */
+/* The table has no key, so logical replication has to identify a row by all of its columns. */
 static Oid
 create_table(const RangeVar *name, List *columns, const char *constraints)
 {
 	const char *table = quote_qualified_identifier(name->schemaname, name->relname);
-	StringInfoData list;
-	ListCell *cell;
 
-	initStringInfo(&list);
-	foreach(cell, columns)
-	{
-		const ColumnSpec *column = lfirst(cell);
-
-		appendStringInfo(&list, "%s%s %s", list.len > 0 ? ", " : "", quote_identifier(column->name),
-						 catalog_type_sql(column->type, column->typmod, column->collation));
-	}
-	catalog_execute("CREATE TABLE %s (%s%s)", table, list.data, constraints);
+	catalog_execute("CREATE TABLE %s (%s%s)", table, catalog_columns_sql(columns), constraints);
 	catalog_execute("ALTER TABLE %s REPLICA IDENTITY FULL", table);
 	return RangeVarGetRelid(name, NoLock, false);
 }
 
-/* Makes the store or the log private, since they can hold more than the view shows, and links it.
- */
+/* Returns a link to the store or the log, made private: it can hold more than the view shows. */
 static char *
 link_to_private(const char *link, Oid relid)
 {
 	catalog_revoke_default_grants(relid);
 	triggers_guard(relid, NIL);
-	return psprintf(", %s", catalog_link_sql(link, relid));
+	return psprintf(", %s", link_sql(link, relid));
 }
 
 static Oid
@@ -167,7 +115,7 @@ create_target(const Analysis *analysis, const RangeVar *name, bool deferred)
 					   .key_columns = pipeline->key_columns,
 					   .state_columns = pipeline->state_columns,
 					   .durable = true};
-	char *links = psprintf(", %s%s", catalog_link_sql(LINK_VIEW, analysis->view),
+	char *links = psprintf(", %s%s", link_sql(LINK_VIEW, analysis->view),
 						   link_to_private(LINK_STORE, store_create(&store)));
 	Oid target;
 
@@ -216,7 +164,7 @@ views_materialize(PG_FUNCTION_ARGS)
 	analysis = meaning_analyze_view(PG_GETARG_OID(0));
 	keys_trace(analysis);
 	purity_check(analysis);
-	leaves = materialize_lock_sources(analysis);
+	leaves = locks_stop_writers(analysis);
 	target = create_target(analysis, name, PG_GETARG_BOOL(2));
 	foreach(cell, leaves)
 		triggers_watch_leaf(lfirst_oid(cell), target);

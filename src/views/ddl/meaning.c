@@ -43,10 +43,10 @@
 #include "objects/dump.h"
 #include "views/ddl/meaning.h"
 #include "views/plan/purity.h"
+#include "views/upkeep/affected.h"
 #include "views/upkeep/capture.h"
 #include "views/upkeep/locks.h"
 #include "views/upkeep/target.h"
-#include "views/upkeep/users.h"
 
 /* Each conflicts with the other, and not with itself. */
 #define CHANGING RowExclusiveLock
@@ -124,7 +124,7 @@ meaning_note_access(ObjectAccessType access, Oid classid, Oid objectid)
 	if (running == NULL || !changes_results(access, classid, objectid) || !is_following())
 		return;
 	lock_meanings(CHANGING);
-	note_targets(users_linked(classid, objectid));
+	note_targets(affected_linked(classid, objectid));
 }
 
 /* Call before each utility statement.  meaning_end_statement must follow, also after an error. */
@@ -144,11 +144,11 @@ note_domain(const AlterDomainStmt *statement)
 {
 	Oid domain;
 
-	if ((statement->subtype != 'C' && statement->subtype != 'O') || dump_is_running())
+	if ((statement->subtype != 'C' && statement->subtype != 'O') || dump_sent(CMDTAG_ALTER_DOMAIN))
 		return;
 	lock_meanings(CHANGING);
 	domain = typenameTypeId(NULL, makeTypeNameFromNameList(statement->typeName));
-	note_users_of_type(users_keep_targets(users_linked(TypeRelationId, domain)), domain, true);
+	note_users_of_type(affected_among(affected_linked(TypeRelationId, domain)), domain, true);
 }
 
 /* Notes the changes that are told by the kind of statement. */
@@ -160,13 +160,13 @@ note_statement(const Node *command)
 	else if (IsA(command, AlterTSConfigurationStmt) || IsA(command, AlterTSDictionaryStmt))
 	{
 		lock_meanings(CHANGING);
-		note_users_of_type(users_all(), REGCONFIGOID, false);
-		note_users_of_type(users_all(), REGDICTIONARYOID, false);
+		note_users_of_type(affected_all(), REGCONFIGOID, false);
+		note_users_of_type(affected_all(), REGDICTIONARYOID, false);
 	}
 	else if (IsA(command, AlterDatabaseRefreshCollStmt) &&
 			 get_database_oid(((AlterDatabaseRefreshCollStmt *) command)->dbname, true) ==
 				 MyDatabaseId)
-		note_targets(users_all());
+		note_targets(affected_all());
 }
 
 /* Checking a view runs its functions, so it is done as the target's owner. */
@@ -209,7 +209,7 @@ warn_after_update(const Node *command)
 		return;
 	CommandCounterIncrement();
 	PushActiveSnapshot(GetTransactionSnapshot());
-	foreach(cell, users_all())
+	foreach(cell, affected_all())
 		meaning_warn_if_impure(lfirst_oid(cell));
 	PopActiveSnapshot();
 }
@@ -238,7 +238,7 @@ meaning_report_changes(void)
 	list_sort(running->affected, list_oid_cmp);
 	CommandCounterIncrement();
 	PushActiveSnapshot(GetTransactionSnapshot());
-	foreach(cell, users_keep_targets(running->affected))
+	foreach(cell, affected_among(running->affected))
 		check_and_rebuild(lfirst_oid(cell));
 	PopActiveSnapshot();
 }
@@ -280,16 +280,16 @@ describe_fields(Oid relid)
 
 /* The columns of a table, a view or a composite type are the fields of its row type. */
 static void
-compare_fields(Oid relid, void *before)
+compare_fields(Oid relid, const DdlBefore *was, void *before)
 {
 	Oid type = get_rel_type_id(relid);
 
 	if (before == NULL || !OidIsValid(type) || !is_following() ||
 		equal(before, describe_fields(relid)))
 		return;
-	note_targets(users_linked(TypeRelationId, type));
+	note_targets(affected_linked(TypeRelationId, type));
 	if (get_rel_relkind(relid) == RELKIND_VIEW)
-		note_users_of_type(users_reading(relid), type, false);
+		note_users_of_type(affected_reading(relid), type, false);
 }
 
 /* Locks a view's functions and types against change.  Returns false if none of them can change. */

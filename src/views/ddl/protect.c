@@ -7,7 +7,7 @@
  * change to a source: two such changes at once, as in a parallel restore, would deadlock.
  *
  * Triggers and indexes are checked by comparing the table before and after the statement.  A
- *restore adds them one at a time, so a table may lack one, but no statement may take one away.
+ * restore adds them one at a time, so a table may lack one, but no statement may take one away.
  *
  * When a partition with rows is attached, detached or dropped, the target is rebuilt.
  */
@@ -20,8 +20,6 @@
 #include "catalog/pg_inherits.h"
 #include "catalog/pg_rewrite.h"
 #include "catalog/pg_trigger.h"
-#include "commands/alter.h"
-#include "commands/tablecmds.h"
 #include "commands/trigger.h"
 #include "miscadmin.h"
 #include "rewrite/rewriteSupport.h"
@@ -34,38 +32,30 @@
 #include "common/catalog.h"
 #include "objects/ddl.h"
 #include "objects/dump.h"
+#include "objects/parts.h"
 #include "views/ddl/meaning.h"
 #include "views/ddl/protect.h"
 #include "views/ddl/repair.h"
 #include "views/plan/analyze.h"
 #include "views/plan/rights.h"
+#include "views/upkeep/affected.h"
 #include "views/upkeep/capture.h"
 #include "views/upkeep/locks.h"
 #include "views/upkeep/target.h"
 #include "views/upkeep/triggers.h"
-#include "views/upkeep/users.h"
 
-/* A relation as it was before the statement. */
+/* A table or a view as it was before the statement. */
 typedef struct Before
 {
-	char *name;
-	Oid owner;
-	Oid schema;
+	const DdlBefore *was;
 	bool is_target;
 	TargetLinks links;
 	bool is_partition;
 	bool has_rows;
 	int nindexes;
-	TriggerDesc *triggers;
 	List *fed;	 /* the targets that its triggers feed */
 	char *query; /* of a view */
 } Before;
-
-static bool
-exists(Oid relid)
-{
-	return get_rel_relkind(relid) != '\0';
-}
 
 /* Refuses an action that would break a target.  "remedy" may be NULL. */
 void
@@ -137,14 +127,10 @@ before_change(Oid relid)
 	if ((rel = try_relation_open(relid, AccessShareLock)) == NULL)
 		return NULL;
 	before = palloc0(sizeof(Before));
-	before->name = get_rel_name(relid);
-	before->owner = rel->rd_rel->relowner;
-	before->schema = RelationGetNamespace(rel);
 	before->is_target = target_read_links(rel, &before->links);
 	before->is_partition = rel->rd_rel->relispartition;
 	before->nindexes = count_indexes(relid);
-	before->triggers = CopyTriggerDesc(rel->trigdesc);
-	before->fed = triggers_targets(before->triggers);
+	before->fed = triggers_targets(CopyTriggerDesc(rel->trigdesc));
 	before->has_rows = before->fed != NIL && has_rows(relid);
 	before->query = stored_query(relid);
 	relation_close(rel, AccessShareLock);
@@ -155,19 +141,22 @@ before_change(Oid relid)
 static bool
 keep_trigger(Oid relid, const Before *before, TriggerRole role, Oid target)
 {
-	return ddl_keep_trigger(relid, triggers_find(before->triggers, role, target));
+	return ddl_keep_trigger(relid, triggers_find(before->was->triggers, role, target));
 }
 
-/* pg_restore --clean starts with the triggers.  If the target outlives that, it is repaired. */
+/*
+ * Refuses a statement that took away a trigger that a target needs.  But pg_restore --clean drops
+ * the triggers before their tables, so a dump may do it.  A target that stays is then repaired.
+ */
 static void
 lose_trigger(const Before *before, const Trigger *trigger, Oid target)
 {
-	if (dump_is_running_command(CMDTAG_DROP_TRIGGER))
+	if (dump_sent(CMDTAG_DROP_TRIGGER))
 		repair_mark_target(target);
 	else
 		protect_refuse(target,
 					   psprintf("drop, disable or replace trigger \"%s\" on \"%s\"",
-								trigger->tgname, before->name),
+								trigger->tgname, before->was->name),
 					   NULL);
 }
 
@@ -178,7 +167,7 @@ require_guards(Oid relid, const Before *before, Oid target)
 	for (TriggerRole role = TRIGGER_GUARDS; role <= TRIGGER_GUARDS_ROWS; role++)
 	{
 		if (!keep_trigger(relid, before, role, InvalidOid))
-			lose_trigger(before, triggers_find(before->triggers, role, InvalidOid), target);
+			lose_trigger(before, triggers_find(before->was->triggers, role, InvalidOid), target);
 	}
 }
 
@@ -211,42 +200,12 @@ require_capture(Oid leaf, const Before *before, TriggerRole role, Oid target)
 {
 	Oid named = role == TRIGGER_CAPTURES_ROWS ? target : InvalidOid;
 
-	if (keep_trigger(leaf, before, role, named) || !list_member_oid(users_reading(leaf), target))
+	if (keep_trigger(leaf, before, role, named) || !list_member_oid(affected_reading(leaf), target))
 		return;
 	if (is_drop_trigger_cascade(ddl_current_command()))
 		drop_target(target);
 	else
-		lose_trigger(before, triggers_find(before->triggers, role, named), target);
-}
-
-/*
- * Gives the store or the log the target's new schema and owner.  Anybody can write a link to any
- * table, so a table that did not belong to the target's former owner is left alone.
- */
-static void
-follow_target(Oid target, Oid part, const Before *before)
-{
-	Oid owner = catalog_relation_owner(target);
-
-	if (!exists(part) || catalog_relation_owner(part) != before->owner)
-		return;
-	if (get_rel_namespace(target) != before->schema)
-		AlterObjectNamespace_oid(RelationRelationId, part, get_rel_namespace(target),
-								 new_object_addresses());
-	CommandCounterIncrement();
-	if (owner != before->owner && part == before->links.log)
-		ATExecChangeOwner(part, owner, true, AccessExclusiveLock);
-	else if (owner != before->owner)
-		catalog_execute("ALTER TABLE %s OWNER TO %s", catalog_relation_sql(part),
-						quote_identifier(GetUserNameFromId(owner, false)));
-	CommandCounterIncrement();
-}
-
-static void
-drop_part(Oid part, const Before *before)
-{
-	if (exists(part) && catalog_relation_owner(part) == before->owner && users_owning(part) == NIL)
-		ddl_drop_if_exists(RelationRelationId, part);
+		lose_trigger(before, triggers_find(before->was->triggers, role, named), target);
 }
 
 /* Like a materialized view, a target goes with what it is computed from. */
@@ -256,30 +215,24 @@ check_target(Oid relid, const Before *before)
 	const Target *target;
 	TargetLinks links;
 
-	if (exists(relid) &&
-		(!exists(before->links.view) || !OidIsValid(triggers_function(TRIGGER_GUARDS))))
+	if (catalog_exists(relid) &&
+		(!catalog_exists(before->links.view) || !OidIsValid(triggers_function(TRIGGER_GUARDS))))
 		drop_target(relid);
-	if (!exists(relid))
-	{
-		drop_part(before->links.store, before);
-		drop_part(before->links.log, before);
+	if (!catalog_exists(relid))
 		return;
-	}
 
 	require_guards(relid, before, relid);
 	if (triggers_find_guard(relid) == NULL)
 		return;
 	if (!target_find_links(relid, &links) || memcmp(&links, &before->links, sizeof(links)) != 0)
 		protect_refuse(
-			relid, psprintf("remove the state, log or constraints of \"%s\"", before->name), NULL);
+			relid, psprintf("remove the state, log or constraints of \"%s\"", before->was->name),
+			NULL);
 
-	/* The store goes last: it needs a statement of its own, after which the target is checked. */
-	follow_target(relid, links.log, before);
-	follow_target(relid, links.store, before);
 	target = target_open(relid);
-	if (target->schema != before->schema)
+	if (target->schema != before->was->schema)
 		meaning_note_move(target);
-	if (target->owner != before->owner)
+	if (target->owner != before->was->owner)
 		rights_require(target->analysis, target->owner);
 	if (count_indexes(relid) < before->nindexes)
 		target_require_indexes(target, relid, InvalidOid);
@@ -298,16 +251,17 @@ release_leaf(Oid leaf)
 
 		if (triggers_fed_sources(target_open(target)->analysis, leaf) != NIL)
 			continue;
-		ddl_drop_if_exists(TriggerRelationId,
-						   triggers_find(triggers, TRIGGER_CAPTURES_ROWS, target)->tgoid);
+		catalog_drop(TriggerRelationId,
+					 triggers_find(triggers, TRIGGER_CAPTURES_ROWS, target)->tgoid, DROP_CASCADE);
 		if (has_rows(leaf))
 			capture_everything(target);
 	}
 }
 
 /*
- * A commit shows its rows, and frees its keys, before it invalidates plans.  So no upkeep may run
- * beside the transaction that adds a partition, even an empty one.
+ * Makes a new partition feed a target.  Upkeep is kept out even if the partition is empty, because
+ * this transaction may go on to fill it.  At its commit, others would see those rows and get their
+ * keys a moment before they learn of the partition, and would recompute the keys without it.
  */
 static void
 adopt_leaf(Oid leaf, const Target *target)
@@ -326,7 +280,7 @@ drop_unused_truncate_trigger(Oid leaf)
 	const Trigger *trigger = triggers_find(triggers, TRIGGER_CAPTURES_TRUNCATE, InvalidOid);
 
 	if (trigger != NULL && triggers_targets(triggers) == NIL)
-		ddl_drop_if_exists(TriggerRelationId, trigger->tgoid);
+		catalog_drop(TriggerRelationId, trigger->tgoid, DROP_CASCADE);
 }
 
 /* Checks a table that had triggers feeding targets. */
@@ -335,9 +289,9 @@ check_leaf(Oid relid, const Before *before)
 {
 	ListCell *cell;
 
-	if (!exists(relid))
+	if (!catalog_exists(relid))
 	{
-		foreach(cell, before->has_rows ? users_keep_targets(before->fed) : NIL)
+		foreach(cell, before->has_rows ? affected_among(before->fed) : NIL)
 			capture_everything(lfirst_oid(cell));
 		return;
 	}
@@ -346,7 +300,7 @@ check_leaf(Oid relid, const Before *before)
 		require_capture(relid, before, TRIGGER_CAPTURES_ROWS, lfirst_oid(cell));
 		require_capture(relid, before, TRIGGER_CAPTURES_TRUNCATE, lfirst_oid(cell));
 	}
-	if (!dump_is_running_command(CMDTAG_DROP_TRIGGER)) /* it names that one too */
+	if (!dump_sent(CMDTAG_DROP_TRIGGER)) /* the dump drops that one by name */
 		drop_unused_truncate_trigger(relid);
 }
 
@@ -361,10 +315,11 @@ may_affect_readers(Oid relid, const Before *before)
 	if (before == NULL || before->query != NULL)
 		return true;
 	rel = relation_open(relid, AccessShareLock);
-	rights_may_differ = rel->rd_rel->relowner != before->owner ||
+	rights_may_differ = rel->rd_rel->relowner != before->was->owner ||
 						(rel->rd_rel->relrowsecurity && IsA(ddl_current_command(), AlterTableStmt));
 	result = !RelationIsPermanent(rel) || rel->rd_rel->relispartition != before->is_partition ||
-			 count_indexes(relid) < before->nindexes || (rights_may_differ && !dump_is_running()) ||
+			 count_indexes(relid) < before->nindexes ||
+			 (rights_may_differ && !dump_sent(CMDTAG_ALTER_TABLE)) ||
 			 (rel->rd_rel->relkind == RELKIND_RELATION &&
 			  find_inheritance_children(relid, NoLock) != NIL);
 	relation_close(rel, AccessShareLock);
@@ -387,9 +342,9 @@ check_source(Oid relid, const Before *before, Oid target_relid)
 	ListCell *cell;
 
 	if (before != NULL && before->query != NULL && strcmp(before->query, stored_query(relid)) != 0)
-		protect_refuse(target_relid, psprintf("replace view \"%s\"", before->name), NULL);
+		protect_refuse(target_relid, psprintf("replace view \"%s\"", before->was->name), NULL);
 	target = target_open(target_relid);
-	if (!dump_is_running())
+	if (!dump_is_running()) /* a dump grants rights last, and upkeep checks them again */
 		rights_require(target->analysis, target->owner);
 	if (triggers_fed_sources(target->analysis, relid) == NIL)
 		return;
@@ -405,12 +360,14 @@ check_source(Oid relid, const Before *before, Oid target_relid)
 }
 
 static void
-after_change(Oid relid, void *memo)
+after_change(Oid relid, const DdlBefore *was, void *memo)
 {
-	const Before *before = memo;
+	Before *before = memo;
 	ListCell *cell;
 
-	if (before != NULL && exists(relid))
+	if (before != NULL)
+		before->was = was;
+	if (before != NULL && catalog_exists(relid))
 		triggers_refuse_duplicates(relid);
 	if (before != NULL && before->is_target)
 		check_target(relid, before);
@@ -420,27 +377,37 @@ after_change(Oid relid, void *memo)
 		return;
 
 	if (before != NULL && IsA(ddl_current_command(), CreateTrigStmt))
-		repair_mark_new_triggers(relid, before->triggers);
+		repair_mark_new_triggers(relid, before->was->triggers);
 	if (before != NULL && before->is_partition && !get_rel_relispartition(relid))
 	{
 		foreach(cell, triggers_leaves(relid, AccessShareLock))
 			release_leaf(lfirst_oid(cell));
 	}
-	foreach(cell, adds_planned_code(relid) ? users_reading(relid) : NIL)
+	foreach(cell, adds_planned_code(relid) ? affected_reading(relid) : NIL)
 		rights_require_trust(relid, catalog_relation_owner(lfirst_oid(cell)));
-	foreach(cell, may_affect_readers(relid, before) ? users_reading(relid) : NIL)
+	foreach(cell, may_affect_readers(relid, before) ? affected_reading(relid) : NIL)
 		check_source(relid, before, lfirst_oid(cell));
-	foreach(cell, before != NULL ? users_owning(relid) : NIL)
+	foreach(cell, before != NULL ? affected_owning(relid) : NIL)
 	{
 		require_guards(relid, before, lfirst_oid(cell));
 		target_open(lfirst_oid(cell));
 	}
 }
 
+static bool
+is_target(Relation rel)
+{
+	TargetLinks links;
+
+	return target_read_links(rel, &links);
+}
+
 void
 protect_init(void)
 {
+	static const ObjectKind kind = {is_target, {LINK_STORE, LINK_LOG}};
 	static const DdlWatcher watcher = {before_change, after_change};
 
+	parts_register(&kind);
 	ddl_watch(&watcher);
 }

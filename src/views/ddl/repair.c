@@ -21,21 +21,17 @@
 
 #include "common/catalog.h"
 #include "objects/dump.h"
-#include "store/sql/restore.h"
-#include "views/ddl/materialize.h"
+#include "objects/restore.h"
 #include "views/ddl/repair.h"
+#include "views/upkeep/affected.h"
 #include "views/upkeep/capture.h"
 #include "views/upkeep/locks.h"
 #include "views/upkeep/target.h"
 #include "views/upkeep/triggers.h"
-#include "views/upkeep/users.h"
 #include "worker/worker.h"
 
 #define MARK "restored: its target has yet to be computed again"
 #define MARK_SUBID 1 /* COMMENT and pg_dump see only 0 */
-
-/* A script that only paused would go on to create triggers that a repair had made, and fail. */
-#define QUIET_SECONDS 60
 
 #define FIRST_LOCK_WAIT "10s"
 #define FIRST_LIMIT (60 * JOB_SECOND)
@@ -63,8 +59,10 @@ is_new(const Trigger *trigger, const TriggerDesc *before)
 static void
 request_repair(Oid target)
 {
-	if (dump_is_running())
-		job_request_at_commit(&repair_job, target, JOB_AT_ONCE);
+	if (!dump_is_running())
+		return;
+	restore_mark(target);
+	job_request_at_commit(&repair_job, target, JOB_AT_ONCE);
 }
 
 static void
@@ -94,7 +92,7 @@ repair_mark_new_triggers(Oid relid, const TriggerDesc *before)
 	ListCell *cell;
 
 	/* A table's first trigger is already in "before", but its sources may still lack theirs. */
-	if (guard != NULL && users_keep_targets(list_make1_oid(relid)) != NIL)
+	if (guard != NULL && affected_among(list_make1_oid(relid)) != NIL)
 	{
 		if (is_new(guard, before))
 			mark(guard, relid);
@@ -109,27 +107,23 @@ repair_mark_new_triggers(Oid relid, const TriggerDesc *before)
 	}
 }
 
-/* Returns whether every leaf has its triggers, and adds the target's marked ones to a list. */
-static bool
-inspect(const Target *target, List **marked)
+/* The OIDs of those of a target's triggers that say that a repair is owed. */
+static List *
+find_marked(const Target *target)
 {
 	const Trigger *guard = triggers_find_guard(target->relid);
-	bool complete = true;
+	List *marked = guard != NULL && is_marked(guard->tgoid) ? list_make1_oid(guard->tgoid) : NIL;
 	ListCell *cell;
 
-	if (guard != NULL && is_marked(guard->tgoid))
-		*marked = lappend_oid(*marked, guard->tgoid);
 	foreach(cell, target_lock_leaves(target->analysis, AccessShareLock))
 	{
 		const TriggerDesc *triggers = catalog_copy_triggers(lfirst_oid(cell));
 		const Trigger *rows = triggers_find(triggers, TRIGGER_CAPTURES_ROWS, target->relid);
 
 		if (rows != NULL && is_marked(rows->tgoid))
-			*marked = lappend_oid(*marked, rows->tgoid);
-		if (rows == NULL || triggers_find(triggers, TRIGGER_CAPTURES_TRUNCATE, InvalidOid) == NULL)
-			complete = false;
+			marked = lappend_oid(marked, rows->tgoid);
 	}
-	return complete;
+	return marked;
 }
 
 static void
@@ -139,7 +133,7 @@ add_missing_triggers(const Target *target)
 	RunAs saved;
 
 	target_become_owner(target, &saved);
-	foreach(cell, materialize_lock_sources(target->analysis))
+	foreach(cell, locks_stop_writers(target->analysis))
 		triggers_watch_leaf(lfirst_oid(cell), target->relid);
 	run_as_end(&saved);
 }
@@ -168,8 +162,8 @@ bool
 repair_target(Oid relid, bool in_worker)
 {
 	Target *target = target_open(relid);
-	List *marked = NIL;
-	bool complete = inspect(target, &marked);
+	List *marked = find_marked(target);
+	bool complete = target_is_fed(target);
 	ListCell *cell;
 
 	if (complete && marked == NIL)
@@ -195,12 +189,12 @@ run_repair(Job *job)
 	int64 wait = JOB_NEVER;
 
 	worker_begin_transaction();
-	if (restore_holds_back(relid, QUIET_SECONDS))
+	if (restore_holds_back(relid, RESTORE_TARGET_PAUSE))
 		wait = JOB_SECOND;
 	else
 	{
 		worker_begin_limit(job);
-		if (users_keep_targets(list_make1_oid(relid)) != NIL && repair_target(relid, true))
+		if (affected_among(list_make1_oid(relid)) != NIL && repair_target(relid, true))
 			ereport(LOG, (errmsg("computed \"%s\" again after a restore", get_rel_name(relid)),
 						  errhidecontext(true)));
 		worker_end_limit();

@@ -117,7 +117,7 @@ is_being_loaded(int trigger_depth)
 		return false;
 	if (ActivePortal == NULL)
 		return trigger_depth == 1 && SessionReplicationRole == SESSION_REPLICATION_ROLE_REPLICA;
-	return dump_is_running_command(CMDTAG_COPY);
+	return dump_sent(CMDTAG_COPY);
 }
 
 /* The batch to add to. */
@@ -269,7 +269,8 @@ takes_dumped_rows(Oid target)
 {
 	if (triggers_find_guard(target) == NULL)
 		return false;
-	locks_take_turn_in_dump();
+	if (dump_sent(CMDTAG_COPY))
+		locks_take_turn_in_dump();
 	return target_is_fed(target_open(target));
 }
 
@@ -435,7 +436,7 @@ capture_everything(Oid target)
 	Batch *batch = batch_for(target);
 
 	batch->everything = true;
-	if (batch->due == DUE_BY_HOOK && !in_upkeep && dump_is_running_command(CMDTAG_INSERT))
+	if (batch->due == DUE_BY_HOOK && !in_upkeep && dump_sent(CMDTAG_INSERT))
 		apply_at_commit(batch);
 }
 

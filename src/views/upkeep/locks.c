@@ -13,10 +13,12 @@
  */
 #include "postgres.h"
 
+#include "access/table.h"
 #include "catalog/objectaddress.h"
 #include "catalog/partition.h"
 #include "catalog/pg_class.h"
 #include "catalog/pg_trigger.h"
+#include "commands/tablecmds.h"
 #include "miscadmin.h"
 #include "storage/lmgr.h"
 #include "utils/lsyscache.h"
@@ -24,12 +26,13 @@
 #include "common/catalog.h"
 #include "common/compat.h"
 #include "common/hold.h"
-#include "objects/ddl.h"
 #include "objects/dump.h"
+#include "views/plan/keys.h"
+#include "views/plan/rights.h"
+#include "views/upkeep/affected.h"
 #include "views/upkeep/locks.h"
 #include "views/upkeep/target.h"
 #include "views/upkeep/triggers.h"
-#include "views/upkeep/users.h"
 
 #define MAX_ATTEMPTS 10
 
@@ -103,12 +106,13 @@ locks_exclude_logging(Oid target)
 /*
  * A parallel restore of data alone writes sources, targets, logs and changelogs all at once, each
  * of which goes on to lock the others.  Its transactions therefore call this first, and take turns.
+ * They have all logged in as one role, so the lock is that role's, and no other waits for it.
  */
 void
 locks_take_turn_in_dump(void)
 {
 	if (dump_is_running())
-		hold_object(InvalidOid, 0);
+		hold_object(GetAuthenticatedUserId(), PG_UINT16_MAX);
 }
 
 static List *
@@ -133,7 +137,7 @@ want_sources_above(List *wanted, Oid relid)
 		return wanted;
 	parent = get_partition_parent(relid, true);
 	wanted = want_sources_above(wanted, parent);
-	if (users_linked(RelationRelationId, parent) == NIL)
+	if (affected_linked(RelationRelationId, parent) == NIL)
 		return wanted;
 	return want(wanted, parent, ShareRowExclusiveLock);
 }
@@ -246,7 +250,7 @@ locks_before_drop(List *targets)
 		{
 			const ObjectAddress *part = lfirst(cell);
 			Oid leaf = part->classId == TriggerRelationId ?
-						   ddl_relation_of_part(part->classId, part->objectId) :
+						   catalog_relation_of(part->classId, part->objectId) :
 						   InvalidOid;
 
 			if (OidIsValid(leaf) && leaf != lfirst_oid(target))
@@ -257,4 +261,29 @@ locks_before_drop(List *targets)
 		wanted = want(wanted, lfirst_oid(target), AccessExclusiveLock);
 	if (wanted != NIL)
 		take_all(wanted);
+}
+
+/*
+ * Checks that the current user may keep a target of the view, stops writes to the sources until the
+ * transaction ends, and returns their leaves.
+ */
+List *
+locks_stop_writers(const Analysis *analysis)
+{
+	List *leaves;
+	ListCell *cell;
+
+	rights_require(analysis, GetUserId());
+	leaves = target_lock_leaves(analysis, ShareRowExclusiveLock);
+	foreach(cell, leaves)
+	{
+		Relation leaf;
+
+		analyze_check_leaf(analysis->view, lfirst_oid(cell));
+		leaf = table_open(lfirst_oid(cell), NoLock);
+		CheckTableNotInUse(leaf, "materialize a view of");
+		table_close(leaf, NoLock);
+	}
+	keys_require_source_indexes(analysis, InvalidOid);
+	return leaves;
 }

@@ -15,5 +15,6 @@ extern void locks_exclude_logging(Oid target);
 extern void locks_take_turn_in_dump(void);
 extern void locks_before_rebuild(List *relations);
 extern void locks_before_drop(List *targets);
+extern List *locks_stop_writers(const Analysis *analysis);
 
 #endif /* STREAM_STATE_VIEWS_UPKEEP_LOCKS_H */

@@ -19,6 +19,8 @@
 #include "utils/timestamp.h"
 
 #include "common/catalog.h"
+#include "common/extension.h"
+#include "objects/restore.h"
 #include "store/store.h"
 #include "views/upkeep/stats.h"
 #include "views/upkeep/target.h"
@@ -50,6 +52,7 @@ enum
 	COLUMN_RECOMPUTED,
 	COLUMN_PENDING,
 	COLUMN_REFRESHED,
+	COLUMN_RESTORING,
 	COLUMN_COUNT
 };
 
@@ -158,6 +161,7 @@ views_target_stats(PG_FUNCTION_ARGS)
 	bool missing = false;
 
 	store_require_preload();
+	extension_require_current();
 	InitMaterializedSRF(fcinfo, 0);
 	if (pg_class_aclcheck_ext(target, GetUserId(), ACL_SELECT, &missing) != ACLCHECK_OK ||
 		!target_find_links(target, &links))
@@ -172,6 +176,7 @@ views_target_stats(PG_FUNCTION_ARGS)
 	values[COLUMN_PENDING] = Int64GetDatum(0);
 	values[COLUMN_REFRESHED] = TimestampTzGetDatum(counters.last_upkeep);
 	isnull[COLUMN_REFRESHED] = counters.last_upkeep == 0;
+	values[COLUMN_RESTORING] = BoolGetDatum(restore_holds_back(target, RESTORE_TARGET_PAUSE));
 	if (OidIsValid(links.log))
 		read_log(target, links.log, values, isnull);
 	tuplestore_putvalues(result->setResult, result->setDesc, values, isnull);

@@ -29,6 +29,7 @@
 #include "utils/typcache.h"
 
 #include "common/catalog.h"
+#include "objects/link.h"
 #include "store/store.h"
 #include "views/plan/analyze.h"
 #include "views/plan/columns.h"
@@ -51,9 +52,9 @@ static uint64 rights_changes; /* to those and to functions; 0 until they are wat
 bool
 target_read_links(Relation rel, TargetLinks *links)
 {
-	links->view = catalog_link_target(rel, LINK_VIEW);
-	links->store = catalog_link_target(rel, LINK_STORE);
-	links->log = catalog_link_target(rel, LINK_LOG);
+	links->view = link_target(rel, LINK_VIEW);
+	links->store = link_target(rel, LINK_STORE);
+	links->log = link_target(rel, LINK_LOG);
 	return rel->rd_rel->relkind == RELKIND_RELATION && OidIsValid(links->view) &&
 		   OidIsValid(links->store) && triggers_find_guard(RelationGetRelid(rel)) != NULL;
 }

@@ -164,17 +164,6 @@ triggers_fed_sources(const Analysis *analysis, Oid leaf)
 	return positions;
 }
 
-static bool
-name_is_taken(Relation rel, const char *name)
-{
-	for (int i = 0; rel->trigdesc != NULL && i < rel->trigdesc->numtriggers; i++)
-	{
-		if (strcmp(rel->trigdesc->triggers[i].tgname, name) == 0)
-			return true;
-	}
-	return false;
-}
-
 /*
  * Creates a trigger that fires whatever session_replication_role is.  Checks no privilege: the one
  * who attaches a partition need have none on the targets that it will feed.
@@ -186,7 +175,7 @@ create_trigger(Relation rel, TriggerRole role, const char *label, CreateTrigStmt
 	RunAs saved;
 
 	statement->trigname = makeObjectName("stream_state", label, NULL);
-	for (int n = 1; name_is_taken(rel, statement->trigname); n++)
+	for (int n = 1; catalog_find_trigger(rel->trigdesc, statement->trigname) != NULL; n++)
 		statement->trigname = makeObjectName("stream_state", label, psprintf("%d", n));
 
 	run_as_begin(&saved, BOOTSTRAP_SUPERUSERID, InvalidOid);

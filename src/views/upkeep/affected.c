@@ -1,16 +1,13 @@
 /*
- * users.c
+ * affected.c
  *		Finding the targets that an object matters to.
  *
- * The "users" of an object are the targets that depend on it; this file has nothing to do with
- * roles.  Unless it says otherwise, each function returns the OIDs of targets, and leaves them
- *under AccessShareLock.
+ * Unless it says otherwise, each function returns the OIDs of targets, and leaves them under
+ * AccessShareLock.
  */
 #include "postgres.h"
 
-#include "access/genam.h"
 #include "access/htup_details.h"
-#include "access/table.h"
 #include "catalog/dependency.h"
 #include "catalog/partition.h"
 #include "catalog/pg_amop.h"
@@ -28,17 +25,14 @@
 #include "catalog/pg_type.h"
 #include "miscadmin.h"
 #include "utils/catcache.h"
-#include "utils/fmgroids.h"
 #include "utils/lsyscache.h"
-#include "utils/rel.h"
-#include "utils/snapmgr.h"
 #include "utils/syscache.h"
 
 #include "common/catalog.h"
-#include "objects/ddl.h"
+#include "objects/link.h"
+#include "views/upkeep/affected.h"
 #include "views/upkeep/target.h"
 #include "views/upkeep/triggers.h"
-#include "views/upkeep/users.h"
 
 /* A search through pg_depend. */
 typedef struct Search
@@ -49,32 +43,15 @@ typedef struct Search
 
 static void visit(Search *search, Oid classid, Oid objectid);
 
-/* A column of type oid in the catalog row of an object, which may have just been inserted. */
-static Oid
-read_column(Oid classid, Oid index, Oid objectid, AttrNumber column)
-{
-	Relation catalog = table_open(classid, AccessShareLock);
-	Oid value = InvalidOid;
-	ScanKeyData key;
-	SysScanDesc scan;
-	HeapTuple tuple;
-	bool isnull;
-
-	ScanKeyInit(&key, 1, BTEqualStrategyNumber, F_OIDEQ, ObjectIdGetDatum(objectid));
-	scan = systable_beginscan(catalog, index, true, SnapshotSelf, 1, &key);
-	if (HeapTupleIsValid(tuple = systable_getnext(scan)))
-		value = DatumGetObjectId(heap_getattr(tuple, column, RelationGetDescr(catalog), &isnull));
-	systable_endscan(scan);
-	table_close(catalog, AccessShareLock);
-	return value;
-}
-
-/* A view names a sort's operator, or only its type, and the sort calls the support function. */
+/*
+ * A sort calls an operator family's support functions, but no view names them.  So this visits what
+ * a view does name: the family's operators, and the type that is sorted.
+ */
 static void
 visit_support_function(Search *search, Oid member)
 {
-	Oid family = read_column(AccessMethodProcedureRelationId, AccessMethodProcedureOidIndexId,
-							 member, Anum_pg_amproc_amprocfamily);
+	Oid family = catalog_read_oid(AccessMethodProcedureRelationId, AccessMethodProcedureOidIndexId,
+								  member, Anum_pg_amproc_amprocfamily);
 	CatCList *operators = SearchSysCacheList1(AMOPSTRATEGY, ObjectIdGetDatum(family));
 
 	for (int i = 0; i < operators->n_members; i++)
@@ -83,23 +60,24 @@ visit_support_function(Search *search, Oid member)
 	ReleaseSysCacheList(operators);
 	visit(search, OperatorFamilyRelationId, family); /* a range type names one of its classes */
 	visit(search, TypeRelationId,
-		  read_column(AccessMethodProcedureRelationId, AccessMethodProcedureOidIndexId, member,
-					  Anum_pg_amproc_amproclefttype));
+		  catalog_read_oid(AccessMethodProcedureRelationId, AccessMethodProcedureOidIndexId, member,
+						   Anum_pg_amproc_amproclefttype));
 }
 
-/* Visits the type that an object is applied to without a view's naming it. */
+/* Support functions, domain constraints and casts to json act on a type unnamed.  Visits that. */
 static void
-visit_implicit_users(Search *search, Oid classid, Oid objectid)
+visit_implicit_uses(Search *search, Oid classid, Oid objectid)
 {
 	if (classid == AccessMethodProcedureRelationId)
 		visit_support_function(search, objectid);
 	else if (classid == ConstraintRelationId)
+		visit(
+			search, TypeRelationId,
+			catalog_read_oid(classid, ConstraintOidIndexId, objectid, Anum_pg_constraint_contypid));
+	else if (classid == CastRelationId && catalog_read_oid(classid, CastOidIndexId, objectid,
+														   Anum_pg_cast_casttarget) == JSONOID)
 		visit(search, TypeRelationId,
-			  read_column(classid, ConstraintOidIndexId, objectid, Anum_pg_constraint_contypid));
-	else if (classid == CastRelationId &&
-			 read_column(classid, CastOidIndexId, objectid, Anum_pg_cast_casttarget) == JSONOID)
-		visit(search, TypeRelationId,
-			  read_column(classid, CastOidIndexId, objectid, Anum_pg_cast_castsource));
+			  catalog_read_oid(classid, CastOidIndexId, objectid, Anum_pg_cast_castsource));
 }
 
 /* Can a change to what an object of this catalog depends on change what the object does? */
@@ -113,23 +91,23 @@ passes_changes_on(Oid classid)
 }
 
 static void
-visit_dependent(Search *search, Oid classid, const ObjectAddress *user)
+visit_dependent(Search *search, Oid classid, const ObjectAddress *dependent)
 {
-	if (user->classId == RewriteRelationId)
+	if (dependent->classId == RewriteRelationId)
 	{
-		Oid view = ddl_relation_of_part(user->classId, user->objectId);
+		Oid view = catalog_relation_of(dependent->classId, dependent->objectId);
 
 		if (get_rel_relkind(view) == RELKIND_VIEW)
 			visit(search, RelationRelationId, view);
 	}
-	else if (classid != RelationRelationId && passes_changes_on(user->classId))
-		visit(search, user->classId, user->objectId);
-	else if (user->classId == RelationRelationId &&
+	else if (classid != RelationRelationId && passes_changes_on(dependent->classId))
+		visit(search, dependent->classId, dependent->objectId);
+	else if (dependent->classId == RelationRelationId &&
 			 (classid == TypeRelationId || classid == CollationRelationId))
 	{
 		/* The relation has a column of that type or collation, and so has its row type. */
-		visit(search, RelationRelationId, user->objectId);
-		visit(search, TypeRelationId, get_rel_type_id(user->objectId));
+		visit(search, RelationRelationId, dependent->objectId);
+		visit(search, TypeRelationId, get_rel_type_id(dependent->objectId));
 	}
 }
 
@@ -148,14 +126,14 @@ visit(Search *search, Oid classid, Oid objectid)
 	if (classid == RelationRelationId)
 		search->relations = lappend_oid(search->relations, objectid);
 
-	visit_implicit_users(search, classid, objectid);
+	visit_implicit_uses(search, classid, objectid);
 	foreach(cell, catalog_dependents(classid, objectid))
 		visit_dependent(search, classid, lfirst(cell));
 }
 
 /* Those of the relations that are targets. */
 List *
-users_keep_targets(List *relations)
+affected_among(List *relations)
 {
 	List *targets = NIL;
 	TargetLinks links;
@@ -174,7 +152,7 @@ users_keep_targets(List *relations)
  * indirectly.  This one locks none of them, and some may not be targets.
  */
 List *
-users_linked(Oid classid, Oid objectid)
+affected_linked(Oid classid, Oid objectid)
 {
 	Search search = {new_object_addresses(), NIL};
 	List *linked = NIL;
@@ -182,40 +160,40 @@ users_linked(Oid classid, Oid objectid)
 
 	visit(&search, classid, objectid);
 	foreach(cell, search.relations)
-		linked = list_concat_unique_oid(linked, catalog_link_sources(lfirst_oid(cell), LINK_VIEW));
+		linked = list_concat_unique_oid(linked, link_sources(lfirst_oid(cell), LINK_VIEW));
 	return linked;
 }
 
 /* The targets whose views are, or read, a relation or a table that it is a partition of. */
 List *
-users_reading(Oid relid)
+affected_reading(Oid relid)
 {
-	List *linked = users_linked(RelationRelationId, relid);
+	List *linked = affected_linked(RelationRelationId, relid);
 	ListCell *cell;
 
 	foreach(cell, get_rel_relispartition(relid) ? get_partition_ancestors(relid) : NIL)
-		linked = list_concat(linked, users_linked(RelationRelationId, lfirst_oid(cell)));
-	return users_keep_targets(linked);
+		linked = list_concat(linked, affected_linked(RelationRelationId, lfirst_oid(cell)));
+	return affected_among(linked);
 }
 
 /* The targets that a store or a log belongs to. */
 List *
-users_owning(Oid relid)
+affected_owning(Oid relid)
 {
-	return users_keep_targets(list_concat(catalog_link_sources(relid, LINK_STORE),
-										  catalog_link_sources(relid, LINK_LOG)));
+	return affected_among(
+		list_concat(link_sources(relid, LINK_STORE), link_sources(relid, LINK_LOG)));
 }
 
 /* The targets that a relation belongs to, or the relation itself if it is a target. */
 List *
-users_including(Oid relid)
+affected_including(Oid relid)
 {
-	return list_concat(users_owning(relid), users_keep_targets(list_make1_oid(relid)));
+	return list_concat(affected_owning(relid), affected_among(list_make1_oid(relid)));
 }
 
 /* All targets of this database. */
 List *
-users_all(void)
+affected_all(void)
 {
 	Oid guard = triggers_function(TRIGGER_GUARDS);
 	List *guarded = NIL;
@@ -225,7 +203,7 @@ users_all(void)
 	{
 		const ObjectAddress *trigger = lfirst(cell);
 
-		guarded = lappend_oid(guarded, ddl_relation_of_part(trigger->classId, trigger->objectId));
+		guarded = lappend_oid(guarded, catalog_relation_of(trigger->classId, trigger->objectId));
 	}
-	return users_keep_targets(guarded);
+	return affected_among(guarded);
 }

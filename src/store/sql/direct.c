@@ -1,43 +1,32 @@
 /*
- * restore.c
+ * direct.c
  *		Writes to a changelog that do not go through its store.
  *
  * A restore fills the changelog with COPY, before any trigger exists.  It does run the CHECK
  * constraint, whose function locks the store and sets its memory aside, to be loaded afresh.
- *
- * The worker must then leave the store alone until the restore is over, because expired_to may
- * still lack its own rows, sequence values or triggers.  Nothing marks the end of a dump, so a
- * session shows an advisory lock for as long as it has a dump's settings.
  */
 #include "postgres.h"
 
-#include "access/xact.h"
 #include "catalog/namespace.h"
-#include "catalog/pg_extension.h"
 #include "commands/trigger.h"
-#include "executor/spi.h"
 #include "miscadmin.h"
-#include "pgstat.h"
 #include "storage/lmgr.h"
 #include "utils/acl.h"
 #include "utils/lsyscache.h"
 #include "utils/rel.h"
 
-#include "common/compat.h"
-#include "objects/dump.h"
+#include "objects/restore.h"
 #include "store/disk/changelog.h"
-#include "store/sql/restore.h"
+#include "store/sql/direct.h"
 #include "store/xact/xact.h"
-
-/* The last field of the advisory lock's tag.  Locks taken from SQL have 1 or 2. */
-#define RESTORE_LOCK_CLASS 0x5353
 
 StoreDirectWriteHook store_direct_write_hook;
 
-static bool
-has_trigger(Oid changelog)
+/* Does a changelog have its trigger?  A restore creates that after the rows. */
+bool
+direct_is_guarded(Oid changelog)
 {
-	return OidIsValid(get_trigger_oid(changelog, CHANGELOG_TRIGGER, true));
+	return OidIsValid(changelog) && OidIsValid(get_trigger_oid(changelog, CHANGELOG_TRIGGER, true));
 }
 
 static void
@@ -56,14 +45,12 @@ unload(Oid relid)
 							   get_rel_name(relid)),
 						errhint("Commit first.")));
 	xact_detach_table(relid);
-	if (registered != NULL)
-		registered->restored = true;
 }
 
 static void
 unload_users(Oid changelog, bool truncating)
 {
-	bool complete = has_trigger(changelog);
+	bool complete = direct_is_guarded(changelog);
 	ListCell *cell;
 
 	if (!arena_exists())
@@ -129,7 +116,7 @@ store_guard_changelog(PG_FUNCTION_ARGS)
  * store before its changelog, so this must too.
  */
 void
-restore_before_truncate(const TruncateStmt *statement)
+direct_before_truncate(const TruncateStmt *statement)
 {
 	ListCell *name;
 	ListCell *store;
@@ -146,64 +133,11 @@ restore_before_truncate(const TruncateStmt *statement)
 	}
 }
 
-/* Takes or drops the advisory lock when the session's settings have changed. */
-void
-restore_end_transaction(XactEvent event)
-{
-	static bool shown;
-	bool restoring;
-	LOCKTAG tag;
-
-	if (event != XACT_EVENT_PRE_COMMIT || MyBackendType != B_BACKEND)
-		return;
-	restoring = dump_is_running();
-	if (likely(restoring == shown))
-		return;
-
-	SET_LOCKTAG_ADVISORY(tag, MyDatabaseId, ExtensionRelationId, 0, RESTORE_LOCK_CLASS);
-	if (restoring)
-		LockAcquire(&tag, ShareLock, true, false);
-	else if (compat_lock_held_by_me(&tag, ShareLock)) /* DISCARD ALL has dropped it otherwise */
-		LockRelease(&tag, ShareLock, true);
-	shown = restoring;
-}
-
-/* The caller is the worker, as a superuser. */
-static bool
-restore_in_progress(int quiet_seconds)
-{
-	bool found;
-
-	pgstat_clear_snapshot();
-	SPI_connect();
-	SPI_execute(psprintf("SELECT FROM pg_stat_get_activity(NULL) WHERE datid = %u AND "
-						 "(application_name = 'pg_restore' OR pid IN (SELECT pid FROM pg_locks "
-						 "WHERE locktype = 'advisory' AND objsubid = %d) AND "
-						 "(state <> 'idle' OR state_change > now() - interval '%d s'))",
-						 MyDatabaseId, RESTORE_LOCK_CLASS, quiet_seconds),
-				true, 1);
-	found = SPI_processed > 0;
-	SPI_finish();
-	return found;
-}
-
-/*
- * Must the jobs of a relation wait for a restore?  A session that has run one may stay open, so it
- * counts as finished once it has been idle for "quiet_seconds".
- *
- * A store, which the caller has locked, waits only if a restore has written it.  One that has still
- * to create the changelog's trigger has not finished, however long it pauses.
- */
+/* Is a locked store held back?  A restore has not finished while the trigger is missing. */
 bool
-restore_holds_back(Oid relid, int quiet_seconds)
+direct_is_restoring(Oid relid)
 {
-	Registered *registered;
-
-	if (!definition_is_store(relid))
-		return restore_in_progress(quiet_seconds);
-	registered = registry_find(MyDatabaseId, relid);
-	if (registered != NULL && registered->restored)
-		registered->restored = restore_in_progress(
-			has_trigger(definition_changelog(relid)) ? quiet_seconds : PG_INT32_MAX);
-	return registered != NULL && registered->restored;
+	return restore_holds_back(relid, RESTORE_LONG_PAUSE) &&
+		   (!direct_is_guarded(definition_changelog(relid)) ||
+			restore_holds_back(relid, RESTORE_PAUSE));
 }
