@@ -216,26 +216,32 @@ add_lookup_paths(PlannerInfo *root, RelOptInfo *rel, const IndexOptInfo *index, 
 	rel->indexlist = indexes;
 }
 
+static pg_noinline void
+add_paths_for_index(PlannerInfo *root, RelOptInfo *rel, const IndexOptInfo *index)
+{
+	ListCell *clause;
+
+	if (root->qual_security_level > 0 || IS_DUMMY_REL(rel) ||
+		!site_is_call_of(linitial(index->indexprs), delay_value_hash))
+		return;
+	foreach(clause, rel->baserestrictinfo)
+	{
+		Expr *value = equated_value(root, linitial(index->indexprs), lfirst(clause));
+
+		if (value != NULL)
+			add_lookup_paths(root, rel, index, value);
+	}
+}
+
 /* Call for each relation that a query scans.  Row security is left to the ordinary paths. */
 void
 index_add_paths(PlannerInfo *root, RelOptInfo *rel)
 {
 	ListCell *cell;
-	ListCell *clause;
 
 	foreach(cell, rel->indexlist)
 	{
-		const IndexOptInfo *index = lfirst(cell);
-
-		if (likely(index->indexprs == NIL) || root->qual_security_level > 0 || IS_DUMMY_REL(rel) ||
-			!site_is_call_of(linitial(index->indexprs), delay_value_hash))
-			continue;
-		foreach(clause, rel->baserestrictinfo)
-		{
-			Expr *value = equated_value(root, linitial(index->indexprs), lfirst(clause));
-
-			if (value != NULL)
-				add_lookup_paths(root, rel, index, value);
-		}
+		if (unlikely(((const IndexOptInfo *) lfirst(cell))->indexprs != NIL))
+			add_paths_for_index(root, rel, lfirst(cell));
 	}
 }

@@ -61,13 +61,12 @@ bool live_planning = false;
 static bool planning_has_calls; /* does the statement that is being planned have live calls? */
 
 static pg_noinline bool survey_any_node(Node *node, Survey *survey);
-static pg_noinline bool survey_list(const List *nodes, Survey *survey);
 
 /*
  * Finds out whether a statement has live calls.  Every statement that the server plans comes here,
  * so the commonest nodes are spared the cost of expression_tree_walker.
  */
-static bool
+static inline bool
 survey_node(Node *node, Survey *survey)
 {
 	while (node != NULL)
@@ -79,8 +78,6 @@ survey_node(Node *node, Survey *survey)
 			case T_RangeTblRef:
 			case T_Var:
 				return false;
-			case T_List:
-				return survey_list((List *) node, survey);
 			case T_TargetEntry:
 				node = (Node *) ((TargetEntry *) node)->expr;
 				break;
@@ -91,14 +88,13 @@ survey_node(Node *node, Survey *survey)
 	return false;
 }
 
-static pg_noinline bool
+static pg_attribute_always_inline void
 survey_list(const List *nodes, Survey *survey)
 {
 	ListCell *cell;
 
 	foreach(cell, nodes)
 		survey_node(lfirst(cell), survey);
-	return false;
 }
 
 /* Refuses a current() that no call owns, which pulling up its subquery could move into a call. */
