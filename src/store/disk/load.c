@@ -23,7 +23,6 @@
 #include "storage/lmgr.h"
 #include "storage/procarray.h"
 #include "utils/snapmgr.h"
-#include "utils/timestamp.h"
 
 #include "store/disk/changelog.h"
 #include "store/disk/load.h"

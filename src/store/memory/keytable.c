@@ -12,8 +12,6 @@
  */
 #include "postgres.h"
 
-#include "utils/timestamp.h"
-
 #include "common/clock.h"
 #include "store/memory/keytable.h"
 

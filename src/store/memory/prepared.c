@@ -9,9 +9,7 @@
  */
 #include "postgres.h"
 
-#include "miscadmin.h"
 #include "storage/procarray.h"
-#include "utils/timestamp.h"
 
 #include "store/memory/notify.h"
 #include "store/memory/prepared.h"

@@ -13,11 +13,9 @@
 #include "access/xact.h"
 #include "catalog/pg_type.h"
 #include "utils/lsyscache.h"
-#include "utils/memutils.h"
 #include "utils/snapmgr.h"
 #include "utils/timestamp.h"
 
-#include "common/clock.h"
 #include "common/hold.h"
 #include "store/disk/changelog.h"
 #include "store/xact/deliver.h"
