@@ -236,6 +236,30 @@ END $$;
 SELECT count(*) FROM generate_series(1, 1000) k, renew(k);
 SELECT count(*), count(DISTINCT xmin::text) FROM ended;
 
+-- So do its deferred triggers, also if one rolls back or fires the others.  Key 1 is left alone.
+TRUNCATE seen, ended;
+INSERT INTO seen SELECT k::text, 'old', pg_temp.at(0) FROM generate_series(1, 1000) k;
+CREATE TABLE renewals (k integer);
+CREATE FUNCTION renew_row() RETURNS trigger LANGUAGE plpgsql AS $$
+BEGIN
+    IF NEW.k > 1 THEN
+        PERFORM renew(NEW.k);
+    END IF;
+    IF NEW.k IN (1, 500, 1000) THEN
+        BEGIN
+            PERFORM renew(1);
+            SET CONSTRAINTS stream_state.upkeep IMMEDIATE;
+            RAISE division_by_zero;
+        EXCEPTION WHEN division_by_zero THEN
+        END;
+    END IF;
+    RETURN NULL;
+END $$;
+CREATE CONSTRAINT TRIGGER renew AFTER INSERT ON renewals INITIALLY DEFERRED
+FOR EACH ROW EXECUTE FUNCTION renew_row();
+INSERT INTO renewals SELECT generate_series(1, 1000);
+SELECT count(*), count(DISTINCT xmin::text) FROM ended;
+
 -- A sweep delivers a key's state after the earlier one that the same statement has ended.
 CREATE FUNCTION renew_and(statement text) RETURNS void LANGUAGE plpgsql AS $$
 BEGIN

@@ -137,6 +137,7 @@ extern void store_remove(StoreSlot *slot);
  */
 extern int store_query_depth;
 extern void store_deliver_if_due(void);
+extern void store_deliver_deferred(void);
 
 /* Counts a skipped event, whatever the reason. */
 extern void store_count_skipped(Store *store);

@@ -16,8 +16,8 @@
 
 #include "access/xact.h"
 #include "executor/executor.h"
-#include "utils/builtins.h"
 
+#include "common/events.h"
 #include "forms/live/conflict.h"
 #include "forms/live/discard.h"
 #include "store/store.h"
@@ -145,8 +145,7 @@ note_update_trigger(UndoLog *log)
 {
 	Insert *insert = (Insert *) log;
 
-	if (insert->updated == NULL &&
-		DatumGetInt32(DirectFunctionCall1(pg_trigger_depth, 0)) > insert->trigger_depth)
+	if (insert->updated == NULL && events_trigger_depth() > insert->trigger_depth)
 		insert->updated = discard_updating_table(&insert->discards);
 }
 
@@ -374,7 +373,7 @@ conflict_wrap_insert(Execution *execution, ModifyTableState *node)
 	if (insert->discards.sets_nothing)
 	{
 		insert->log.on_change = note_update_trigger;
-		insert->trigger_depth = DatumGetInt32(DirectFunctionCall1(pg_trigger_depth, 0));
+		insert->trigger_depth = events_trigger_depth();
 	}
 	wrap_node(execution, &node->ps, run_insert)->settles = insert;
 	return &insert->each_row;

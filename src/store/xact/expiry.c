@@ -6,7 +6,9 @@
  * two reasons.  The write may yet be undone, if ON CONFLICT discards its row.  And each delivery
  * takes a subtransaction, so that a rejection cannot fail the write, and many of those slow down
  * every snapshot on the server.  So the states wait here until the outermost query ends, or until
- * there are enough of them for a batch.
+ * there are enough of them for a batch.  A deferred or a replicated row's trigger is in no query,
+ *and one fires for each row.  Their states wait for a deferred trigger of ours, which fires after
+ *them.
  */
 #include "postgres.h"
 
@@ -15,6 +17,8 @@
 #include "utils/snapmgr.h"
 #include "utils/syscache.h"
 
+#include "common/events.h"
+#include "common/extension.h"
 #include "common/undo.h"
 #include "store/definition.h"
 #include "store/xact/deliver.h"
@@ -34,6 +38,7 @@ typedef struct WaitingState
 int store_query_depth = 0;
 
 static List *waiting; /* of WaitingState, oldest first, in TopTransactionContext */
+static SubTransactionId trigger_queued_in; /* invalid unless our deferred trigger has yet to fire */
 
 static Size
 waiting_bytes(void)
@@ -180,11 +185,35 @@ expiry_deliver(void)
 	PopActiveSnapshot();
 }
 
+/* Leaves the waiting states to our deferred trigger, if some other trigger is running. */
+static bool
+defer_delivery(void)
+{
+	if (events_trigger_depth() == 0)
+		return false;
+	if (trigger_queued_in == InvalidSubTransactionId && extension_is_current())
+	{
+		events_queue_for_commit();
+		trigger_queued_in = GetCurrentSubTransactionId();
+	}
+	return trigger_queued_in != InvalidSubTransactionId;
+}
+
 void
 store_deliver_if_due(void)
 {
-	if (unlikely(waiting != NIL) && (store_query_depth == 0 || waiting_bytes() >= BATCH_BYTES))
+	if (likely(waiting == NIL))
+		return;
+	if ((store_query_depth == 0 && !defer_delivery()) || waiting_bytes() >= BATCH_BYTES)
 		expiry_deliver();
+}
+
+/* Call from the deferred trigger.  States that it cannot deliver yet will queue it again. */
+void
+store_deliver_deferred(void)
+{
+	trigger_queued_in = InvalidSubTransactionId;
+	expiry_deliver();
 }
 
 void
@@ -192,12 +221,15 @@ expiry_abort_subtransaction(SubTransactionId aborted)
 {
 	while (newest_is_since(aborted))
 		drop_newest(NULL);
+	if (trigger_queued_in >= aborted)
+		trigger_queued_in = InvalidSubTransactionId;
 }
 
 /* Delivery runs users' code, so it is too late for it here.  No state is known to get this far. */
 void
 expiry_end_transaction(XactEvent event)
 {
+	trigger_queued_in = InvalidSubTransactionId;
 	if (event != XACT_EVENT_PRE_COMMIT && event != XACT_EVENT_PRE_PREPARE)
 		waiting = NIL;
 	else if (waiting != NIL)

@@ -8,8 +8,8 @@
  * pass.  Logical replication has no statements, and a restore may go on to fill the target's store,
  * so their batches wait for the end of the transaction.
  *
- * In both cases the server calls upkeep as a trigger (see events.c).  A batch that no trigger has
- * asked for, such as the rebuild that follows DDL, is applied by a hook when its statement ends.
+ * In both cases the server calls upkeep as a trigger (see common/events.c).  A batch that no
+ * trigger has asked for, such as a rebuild after DDL, is applied by a hook when its statement ends.
  *
  * Appending a captured row, without reading the source, is safe because:
  * - if the row is gone by the time its trigger fires, it is captured as changed;
@@ -33,6 +33,7 @@
 #include "utils/snapmgr.h"
 
 #include "common/catalog.h"
+#include "common/events.h"
 #include "objects/dump.h"
 #include "store/store.h"
 #include "views/plan/columns.h"
@@ -40,7 +41,6 @@
 #include "views/plan/query.h"
 #include "views/upkeep/capture.h"
 #include "views/upkeep/deferred.h"
-#include "views/upkeep/events.h"
 #include "views/upkeep/fold.h"
 #include "views/upkeep/locks.h"
 #include "views/upkeep/target.h"
@@ -647,6 +647,7 @@ views_run_upkeep(PG_FUNCTION_ARGS)
 	ListCell *cell;
 
 	trigger_call(fcinfo, false);
+	store_deliver_deferred();
 	if (batches != NIL && (in_upkeep || IsSubTransaction() || events_trigger_depth() > 1))
 		events_queue_for_commit();
 	else

@@ -1,11 +1,12 @@
 /*
  * events.c
- *		Asking the server's queue of AFTER triggers to call upkeep.
+ *		Asking the server's queue of AFTER triggers to call us.
  *
- * Upkeep runs users' code, so it has to run where a trigger may.  At the end of a statement, that
- * makes its time and its queries part of the statement for EXPLAIN and for pg_stat_statements.  At
- * the end of a transaction, it comes before cursors are closed and before foreign-data wrappers
- * commit, which a commit callback does not.
+ * The upkeep of a view and the delivery of an expired state run users' code, so they have to run
+ * where a trigger may.  At the end of a statement, that makes their time and their queries part of
+ * the statement for EXPLAIN and for pg_stat_statements.  At the end of a transaction, it comes
+ *before cursors are closed and before foreign-data wrappers commit, which a commit callback does
+ *not.
  *
  * The server queues an event only for a trigger in the catalogs.  For the end of a statement, a
  * source's own trigger is queued once more, for a kind of event that it otherwise never gets.  For
@@ -26,9 +27,9 @@
 #include "utils/lsyscache.h"
 #include "utils/rel.h"
 
+#include "common/events.h"
 #include "common/extension.h"
 #include "common/hold.h"
-#include "views/upkeep/events.h"
 
 #define EVENT_TABLE "upkeep_events"
 #define COMMIT_TRIGGER "upkeep"
@@ -113,7 +114,7 @@ defer_commit_trigger(void)
 /*
  * Queues a deferred event.  The server forbids that in a security-restricted operation, which is
  * how logical replication may run, because the trigger would later have the caller's rights.  Ours
- * takes on those of each target's owner, so the restriction is lifted for it.
+ * takes on those of the owner that it works for, so the restriction is lifted for it.
  */
 void
 events_queue_for_commit(void)
