@@ -87,6 +87,9 @@ CREATE FUNCTION stable_view() RETURNS SETOF calls LANGUAGE sql STABLE AS 'TABLE 
 CREATE FUNCTION stable_call() RETURNS integer LANGUAGE sql STABLE RETURN :count;
 SELECT events('SELECT * FROM stable_rows() WHERE i = 1');
 SELECT events('SELECT * FROM stable_view() WHERE i = 1');
+CREATE FUNCTION stable_unique() RETURNS SETOF calls LANGUAGE sql STABLE AS 'SELECT DISTINCT ON (i) * FROM calls';
+SELECT events('SELECT count(*) FROM a LEFT JOIN stable_unique() ON i = k');
+SELECT events(format('SELECT %s FROM a LEFT JOIN stable_unique() ON i = k', :'count'));
 SELECT events('SELECT * FROM e WHERE i = stable_call()');
 CREATE FUNCTION stable_plpgsql() RETURNS integer LANGUAGE plpgsql STABLE AS $$
     BEGIN RETURN state_transform(keyed('s', 0), 1, current(1) + 1); END $$;
@@ -126,6 +129,25 @@ SELECT events('SELECT * FROM calls JOIN parts ON k = 2');
 SELECT events('WITH c AS (TABLE calls) SELECT * FROM c JOIN parts ON k = 2');
 SELECT events('SELECT * FROM calls LEFT JOIN parts ON k = 2');
 SELECT events('SELECT * FROM calls JOIN a ON i = k WHERE 1 = 0');
+
+-- A rule must not copy a call that comes from a default or a view.
+CREATE TABLE ruled (i integer, n integer DEFAULT :count);
+CREATE TABLE copies (i integer, n integer);
+CREATE RULE copy AS ON INSERT TO ruled DO ALSO INSERT INTO copies VALUES (NEW.i, NEW.n);
+SELECT events('INSERT INTO ruled VALUES (1)');
+SELECT events('INSERT INTO ruled VALUES (1, DEFAULT), (2, DEFAULT)');
+SELECT events('INSERT INTO ruled TABLE calls');
+CREATE OR REPLACE RULE copy AS ON INSERT TO ruled DO ALSO INSERT INTO copies SELECT k, (NEW).n FROM a;
+SELECT events('INSERT INTO ruled VALUES (1)');
+CREATE OR REPLACE RULE copy AS ON INSERT TO ruled WHERE NEW.n > 1 DO INSTEAD NOTHING;
+SELECT events('INSERT INTO ruled VALUES (1); INSERT INTO ruled VALUES (2)');
+-- These copy none that would run twice: 1 each.
+ALTER TABLE ruled DISABLE RULE copy;
+SELECT events('INSERT INTO ruled VALUES (1)');
+CREATE RULE other AS ON INSERT TO ruled DO ALSO INSERT INTO copies VALUES (NEW.i);
+SELECT events('INSERT INTO ruled VALUES (1)');
+CREATE RULE divert AS ON INSERT TO ruled WHERE NEW.i = 1 DO INSTEAD INSERT INTO copies VALUES (NEW.i, NEW.n);
+SELECT events('INSERT INTO ruled VALUES (1)');
 
 -- Unused outputs, min and max, and equal expressions: 6, 6, 6, 12, 12 and 6.
 SELECT events('SELECT i FROM calls');

@@ -2,10 +2,10 @@
  * immediate.c
  *		Checking deferrable constraints at once during a delivery.
  *
- * A check that was deferred to the commit would run with the rights of whoever commits, and could
- *no longer be laid on one row.  SET CONSTRAINTS would prevent that, but it also fires the caller's
- *own pending checks, and nothing can read or put back what it changes.  So each statement of a
- *delivery is told instead that its triggers are not deferrable, in the executor's own copy of them.
+ * A check that was deferred to the commit would run with the rights of whoever commits, and its
+ * failure could not be laid on one row.  SET CONSTRAINTS would prevent that, but it also fires the
+ * caller's own pending checks, and nothing can read or put back what it changes.  So each statement
+ * of a delivery has its triggers marked as not deferrable, in the executor's own copy of them.
  */
 #include "postgres.h"
 

@@ -17,7 +17,6 @@
 #include "nodes/nodeFuncs.h"
 
 #include "forms/live/borders.h"
-
 #include "forms/live/conflict.h"
 
 typedef struct Survey

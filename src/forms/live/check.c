@@ -20,6 +20,7 @@
 #include "common/compat.h"
 #include "forms/live/check.h"
 #include "forms/live/entry.h"
+#include "forms/live/rules.h"
 #include "forms/site.h"
 
 /* Why a place is wrong for a live call. */
@@ -154,25 +155,31 @@ is_call(const Node *node)
 }
 
 static bool
-find_call(Node *node, void *context)
+find_call(Node *node, const FuncExpr **found)
 {
 	if (node == NULL)
 		return false;
 	if (IsA(node, Query))
-		return query_tree_walker((Query *) node, find_call, NULL, 0);
-	return is_call(node) || expression_tree_walker(node, find_call, NULL);
+		return query_tree_walker((Query *) node, find_call, found, 0);
+	if (!is_call(node))
+		return expression_tree_walker(node, find_call, found);
+	*found = (const FuncExpr *) node;
+	return true;
 }
 
 bool
 live_contains_call(Node *node)
 {
-	return find_call(node, NULL);
+	const FuncExpr *call;
+
+	return find_call(node, &call);
 }
 
 bool
 live_entry_contains_call(const RangeTblEntry *entry)
 {
-	return find_call((Node *) entry->subquery, NULL) || find_call((Node *) entry->functions, NULL);
+	return live_contains_call((Node *) entry->subquery) ||
+		   live_contains_call((Node *) entry->functions);
 }
 
 static void
@@ -182,6 +189,15 @@ refuse(const FuncExpr *call, const Misuse *misuse)
 					errmsg("live call of %s is not allowed %s", get_func_name(call->funcid),
 						   misuse->place),
 					errdetail("%s", misuse->detail), errhint("%s", misuse->hint)));
+}
+
+static void
+refuse_any_call(Node *node, const Misuse *misuse)
+{
+	const FuncExpr *call;
+
+	if (find_call(node, &call))
+		refuse(call, misuse);
 }
 
 /* Is this item of FROM at most one row, for each row of those that it refers to? */
@@ -537,6 +553,7 @@ live_check_statement(PlannerInfo *root)
 	while (root->parent_root != NULL)
 		root = root->parent_root;
 	check_query(root->parse, (Check){.root = root, .calls = &calls});
+	refuse_any_call((Node *) rules_copied_parts(root->parse), &copied_by_rule);
 
 	statement = MemoryContextAlloc(root->planner_cxt, sizeof(CheckedStatement));
 	statement->global = root->glob;
@@ -544,6 +561,26 @@ live_check_statement(PlannerInfo *root)
 	statement->on_reset.arg = statement;
 	MemoryContextRegisterResetCallback(root->planner_cxt, &statement->on_reset);
 	dlist_push_head(&checked_statements, &statement->link);
+}
+
+/*
+ * Call when the planner has made a query's last paths.  Refuses the calls that it found by inlining
+ * a function, and then dropped without visiting them.  "was_prepared" says whether the statement
+ * had calls to begin with.
+ */
+void
+live_check_dropped(const PlannerInfo *root, bool was_prepared)
+{
+	for (int index = 1; index < root->simple_rel_array_size; index++)
+	{
+		const RangeTblEntry *entry = root->simple_rte_array[index];
+		const RelOptInfo *rel = root->simple_rel_array[index];
+
+		if (entry != NULL && entry->rtekind == RTE_SUBQUERY && entry->subquery != NULL &&
+			!entry->inh && (rel == NULL || rel->subroot == NULL) &&
+			(!was_prepared || is_inlined_function(entry)))
+			refuse_any_call((Node *) entry->subquery, &in_inlined_function);
+	}
 }
 
 /* Has the planner met a live call in this statement so far? */

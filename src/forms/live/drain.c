@@ -138,8 +138,7 @@ drain_child(PlanState *node, DrainWalk *walk)
 
 /*
  * The executor finishes a WITH query that changes data only in ExecutorFinish, when it is too late
- * to drain what it reads.  So if any of them makes a call, all are finished here, in the same
- * order.
+ * to drain what it reads.  So if any of them makes a call, all are finished here, in order.
  */
 static void
 drain_modifications(List *nodes, List **seen)
@@ -187,8 +186,7 @@ keep_rows(PlanState *node, void *context)
 
 /*
  * Call when the executor has started a query.  A Material node keeps its rows only if its parent
- * has said that it may ask for them again, and a nested loop that passes parameters does not say
- * so.
+ * has said that it may ask for them again, and a nested loop that passes parameters does not.
  */
 void
 live_keep_rows(QueryDesc *query)

@@ -7,8 +7,7 @@
  *
  * - a subquery in FROM that makes a call gets OFFSET 0, which keeps outer conditions out of it;
  * - one that join removal could drop is put inside another subquery, which it cannot;
- * - a subquery that joins the rows for a lateral call is not pulled up, or the call could run
- *first;
+ * - a subquery that joins the rows for a lateral call is not pulled up, lest the call run first;
  * - under ON CONFLICT, rows that are joined still look so if the join is removed;
  * - parameters, and the other operands of an operator on a call, are not folded into constants,
  *   because "NULL + call" would be folded into NULL;
@@ -32,8 +31,8 @@
 
 #include "forms/aggregate/step.h"
 #include "forms/live/check.h"
-#include "forms/live/inlining.h"
 #include "forms/live/entry.h"
+#include "forms/live/inlining.h"
 #include "forms/live/naming.h"
 #include "forms/live/paths.h"
 #include "forms/live/prepare.h"
@@ -496,6 +495,7 @@ live_plan_statement(planner_hook_type planner, Query *query, const char *text, i
 void
 live_finish_query(PlannerInfo *root)
 {
+	live_check_dropped(root, planning_has_calls);
 	if (planning_has_calls)
 		live_check_joins(root);
 }

@@ -106,8 +106,7 @@ live_check_execution(int64 id, const char *name, LiveCursor *cursor)
 		cursor->portal = portal;
 }
 
-/* Call before each event of a call in a scrollable cursor.  Refuses a row that was fetched before.
- */
+/* Call before each event of a call in a scrollable cursor.  Refuses a row fetched before. */
 void
 live_check_cursor(const char *name, LiveCursor *cursor)
 {
@@ -128,8 +127,7 @@ live_check_cursor(const char *name, LiveCursor *cursor)
 
 /*
  * Makes all these checks for an event of a function that is not an operator, such as delay().  It
- * has no id, so the address of its node in the plan serves as one, negated to differ from any
- * other.
+ * has no id, so it uses the address of its node in the plan, negated to differ from any id.
  */
 void
 live_check_replay(FmgrInfo *function, const char *name)

@@ -12,7 +12,6 @@
 #include "tcop/utility.h"
 
 #include "forms/live/statement.h"
-
 #include "store/store.h"
 
 static inline void
