@@ -90,6 +90,7 @@ SELECT events('SELECT * FROM stable_view() WHERE i = 1');
 CREATE FUNCTION stable_unique() RETURNS SETOF calls LANGUAGE sql STABLE AS 'SELECT DISTINCT ON (i) * FROM calls';
 SELECT events('SELECT count(*) FROM a LEFT JOIN stable_unique() ON i = k');
 SELECT events(format('SELECT %s FROM a LEFT JOIN stable_unique() ON i = k', :'count'));
+SELECT events(format('SELECT %s FROM (SELECT * FROM stable_view() WHERE i = 1 OFFSET 0) v', :'count'));
 SELECT events('SELECT * FROM e WHERE i = stable_call()');
 CREATE FUNCTION stable_plpgsql() RETURNS integer LANGUAGE plpgsql STABLE AS $$
     BEGIN RETURN state_transform(keyed('s', 0), 1, current(1) + 1); END $$;
@@ -120,6 +121,21 @@ SELECT events(format('SELECT * FROM pairs, %s', :'on_k'));
 SELECT events(format('SELECT * FROM pairs, LATERAL (SELECT %s) l', :'on_k'));
 SELECT events(format('WITH p AS (TABLE pairs) SELECT * FROM p, %s', :'on_k'));
 SELECT events(format('SELECT * FROM pairs() p (k), %s', :'on_k'));
+
+-- Any condition on such a subquery can still use an index inside it.
+CREATE TABLE coded (code numeric PRIMARY KEY, k integer);
+CREATE VIEW coded_pairs AS SELECT code, k FROM coded JOIN a USING (k);
+SET enable_seqscan = off;
+EXPLAIN (COSTS OFF) SELECT * FROM coded_pairs, :on_k WHERE code = 5;
+EXPLAIN (COSTS OFF) WITH p AS (TABLE coded_pairs) SELECT * FROM p, :on_k WHERE code = 5;
+ALTER TABLE coded ADD gone integer, ADD note text DEFAULT 'x';
+ALTER TABLE coded DROP gone;
+INSERT INTO coded VALUES (5, 1), (6, 1);
+CREATE FUNCTION coded(k integer) RETURNS SETOF coded LANGUAGE sql STABLE AS 'SELECT * FROM coded c WHERE c.k = $1';
+EXPLAIN (COSTS OFF) SELECT * FROM coded(1), :on_k WHERE code = 5;
+DELETE FROM s;
+SELECT c, note, n FROM a x (i), coded(i) c, :on_k n WHERE code = 5;
+RESET enable_seqscan;
 
 -- A join that the planner can prove empty would lose them, unless the query asks for nothing.
 CREATE TABLE parts (k integer) PARTITION BY LIST (k);

@@ -100,6 +100,14 @@
 #define compat_group_expressions(entry) NIL
 #endif
 
+/* The names and Vars of all the columns of a query's first range table entry, dropped ones too. */
+#if PG_VERSION_NUM >= 180000
+#define compat_expand_entry(entry, names, columns)                                                 \
+	expandRTE(entry, 1, 0, VAR_RETURNING_DEFAULT, -1, true, names, columns)
+#else
+#define compat_expand_entry(entry, names, columns) expandRTE(entry, 1, 0, -1, true, names, columns)
+#endif
+
 /* A support function's answer for a window function that ignores its frame. */
 #if PG_VERSION_NUM >= 160000
 #include "nodes/parsenodes.h"

@@ -565,11 +565,11 @@ live_check_statement(PlannerInfo *root)
 
 /*
  * Call when the planner has made a query's last paths.  Refuses the calls that it found by inlining
- * a function, and then dropped without visiting them.  "was_prepared" says whether the statement
- * had calls to begin with.
+ * a function after the statement was checked, or dropped without visiting them.  "was_prepared"
+ * says whether the statement had calls to begin with.
  */
 void
-live_check_dropped(const PlannerInfo *root, bool was_prepared)
+live_check_inlined(const PlannerInfo *root, bool was_prepared)
 {
 	for (int index = 1; index < root->simple_rel_array_size; index++)
 	{
@@ -577,8 +577,8 @@ live_check_dropped(const PlannerInfo *root, bool was_prepared)
 		const RelOptInfo *rel = root->simple_rel_array[index];
 
 		if (entry != NULL && entry->rtekind == RTE_SUBQUERY && entry->subquery != NULL &&
-			!entry->inh && (rel == NULL || rel->subroot == NULL) &&
-			(!was_prepared || is_inlined_function(entry)))
+			!entry->inh &&
+			(was_prepared ? is_inlined_function(entry) : rel == NULL || rel->subroot == NULL))
 			refuse_any_call((Node *) entry->subquery, &in_inlined_function);
 	}
 }

@@ -10,7 +10,7 @@
 
 extern void live_guard_function(PGFunction function);
 extern void live_check_statement(PlannerInfo *root);
-extern void live_check_dropped(const PlannerInfo *root, bool was_prepared);
+extern void live_check_inlined(const PlannerInfo *root, bool was_prepared);
 extern bool live_statement_has_calls(const PlannerInfo *root);
 extern bool live_makes_event(PGFunction address);
 extern bool live_contains_call(Node *node);

@@ -19,16 +19,19 @@
 #include "postgres.h"
 
 #include "access/transam.h"
+#include "catalog/pg_proc.h"
 #include "catalog/pg_type.h"
 #include "miscadmin.h"
 #include "nodes/makefuncs.h"
 #include "nodes/nodeFuncs.h"
 #include "optimizer/planmain.h"
+#include "parser/parse_relation.h"
 #include "parser/parsetree.h"
 #include "rewrite/rewriteManip.h"
 #include "utils/fmgroids.h"
 #include "utils/lsyscache.h"
 
+#include "common/compat.h"
 #include "forms/aggregate/step.h"
 #include "forms/live/check.h"
 #include "forms/live/entry.h"
@@ -176,36 +179,47 @@ add_offset(Query *query)
 												Int64GetDatum(0), false, FLOAT8PASSBYVAL);
 }
 
-/* SELECT * FROM (the entry's subquery) OFFSET 0, which is not known to have any unique column. */
+/* SELECT * FROM item, to stand where the item stood.  A dropped column becomes a NULL. */
 static Query *
-hide_uniqueness(const RangeTblEntry *entry)
+select_all(RangeTblEntry *item)
 {
-	Query *outer = makeNode(Query);
-	RangeTblEntry *inner = makeNode(RangeTblEntry);
+	Query *query = makeNode(Query);
 	RangeTblRef *reference = makeNode(RangeTblRef);
-	ListCell *cell;
+	List *names;
+	List *columns;
+	ListCell *name;
+	ListCell *column;
 
-	IncrementVarSublevelsUp((Node *) entry->subquery, 1, 1);
+	item->lateral = false;
+	reference->rtindex = 1;
+	query->commandType = CMD_SELECT;
+	query->rtable = list_make1(item);
+	query->jointree = makeFromExpr(list_make1(reference), NULL);
+	IncrementVarSublevelsUp_rtable(query->rtable, 1, 0);
+	compat_expand_entry(item, &names, &columns);
+	forboth(name, names, column, columns)
+	{
+		AttrNumber position = (AttrNumber) (list_length(query->targetList) + 1);
+
+		query->targetList =
+			lappend(query->targetList,
+					makeTargetEntry(lfirst(column), position, strVal(lfirst(name)), false));
+	}
+	return query;
+}
+
+/* Puts an entry's subquery inside another, which is not known to have any unique column. */
+static void
+hide_uniqueness(RangeTblEntry *entry)
+{
+	RangeTblEntry *inner = makeNode(RangeTblEntry);
+
 	inner->rtekind = RTE_SUBQUERY;
 	inner->subquery = entry->subquery;
 	inner->eref = copyObject(entry->eref);
 	inner->inFromCl = true;
-	reference->rtindex = 1;
-
-	outer->commandType = CMD_SELECT;
-	outer->rtable = list_make1(inner);
-	outer->jointree = makeFromExpr(list_make1(reference), NULL);
-	foreach(cell, entry->subquery->targetList)
-	{
-		TargetEntry *column = lfirst(cell);
-
-		if (!column->resjunk)
-			outer->targetList = lappend(outer->targetList,
-										makeTargetEntry((Expr *) makeVarFromTargetEntry(1, column),
-														column->resno, column->resname, false));
-	}
-	add_offset(outer);
-	return outer;
+	entry->subquery = select_all(inner);
+	add_offset(entry->subquery);
 }
 
 static bool
@@ -233,7 +247,7 @@ fence_subquery(RangeTblEntry *entry, const Preparation *preparation)
 		add_offset(entry->subquery);
 	if ((has_calls || preparation->cte_has_calls) && has_outer_join(preparation->query) &&
 		query_supports_distinctness(entry->subquery))
-		entry->subquery = hide_uniqueness(entry);
+		hide_uniqueness(entry);
 }
 
 /* Might pulling this query up put more than one item into the FROM of the query around it? */
@@ -267,30 +281,64 @@ find_cte(const char *name, const Preparation *preparation)
 	elog(ERROR, "could not find WITH query \"%s\"", name);
 }
 
+/* clock_timestamp(), which is volatile and does no harm. */
+static Expr *
+volatile_value(void)
+{
+	return (Expr *) makeFuncExpr(F_CLOCK_TIMESTAMP, TIMESTAMPTZOID, NIL, InvalidOid, InvalidOid,
+								 COERCE_EXPLICIT_CALL);
+}
+
 /*
- * Keeps an item of FROM in one piece, so that a lateral call runs for its rows and not for those of
- * a table inside it.  A security barrier does that, and still lets most conditions into a subquery.
+ * Gives a query that joins rows a hidden volatile column, so that it is not pulled up.  Unlike
+ * OFFSET or a security barrier, that lets the outer query's conditions in, to use its indexes.
  */
 static void
-keep_whole(RangeTblEntry *entry, Preparation *preparation)
+forbid_pull_up(Query *query)
 {
+	AttrNumber position = (AttrNumber) (list_length(query->targetList) + 1);
+
+	if (query->commandType == CMD_SELECT && query->setOperations == NULL && may_join(query))
+		query->targetList =
+			lappend(query->targetList, makeTargetEntry(volatile_value(), position, NULL, true));
+}
+
+/* Might the planner replace this item of FROM with a subquery that joins rows? */
+static bool
+may_inline_join(const RangeTblEntry *entry, const Preparation *preparation)
+{
+	const FuncExpr *function;
+
+	if (entry->rtekind == RTE_CTE)
+	{
+		Query *query = castNode(Query, find_cte(entry->ctename, preparation)->ctequery);
+
+		return query->commandType == CMD_SELECT && may_join(query) &&
+			   !live_contains_call((Node *) query);
+	}
+	if (entry->rtekind != RTE_FUNCTION || live_entry_contains_call(entry))
+		return false;
+	function = (const FuncExpr *) linitial_node(RangeTblFunction, entry->functions)->funcexpr;
+	return IsA(function, FuncExpr) && function->funcretset &&
+		   function->funcid >= FirstNormalObjectId &&
+		   func_volatile(function->funcid) != PROVOLATILE_VOLATILE;
+}
+
+/* Keeps an item of FROM in one piece, so that a lateral call runs for its rows, not for a table's.
+ */
+static void
+keep_whole(RangeTblEntry *entry, const Preparation *preparation)
+{
+	if (may_inline_join(entry, preparation))
+		*entry = (RangeTblEntry){.type = T_RangeTblEntry,
+								 .rtekind = RTE_SUBQUERY,
+								 .subquery = select_all(copyObject(entry)),
+								 .alias = entry->alias,
+								 .eref = entry->eref,
+								 .lateral = entry->lateral,
+								 .inFromCl = true};
 	if (entry->rtekind == RTE_SUBQUERY)
-		entry->security_barrier |= may_join(entry->subquery);
-	else if (entry->rtekind == RTE_CTE)
-	{
-		CommonTableExpr *cte = find_cte(entry->ctename, preparation);
-
-		if (may_join(castNode(Query, cte->ctequery)))
-			cte->ctematerialized = CTEMaterializeAlways;
-	}
-	else if (entry->rtekind == RTE_FUNCTION)
-	{
-		const Node *function = linitial_node(RangeTblFunction, entry->functions)->funcexpr;
-
-		if (IsA(function, FuncExpr))
-			preparation->not_inlined = list_append_unique_oid(
-				preparation->not_inlined, ((const FuncExpr *) function)->funcid);
-	}
+		forbid_pull_up(entry->subquery);
 }
 
 /* Might the planner reduce this operand to NULL or, if it is a boolean, to any constant? */
@@ -365,16 +413,13 @@ prepare_function(Oid function, List *args, Preparation *preparation)
 static void
 keep_joined(Query *query)
 {
-	Expr *now = (Expr *) makeFuncExpr(F_CLOCK_TIMESTAMP, TIMESTAMPTZOID, NIL, InvalidOid,
-									  InvalidOid, COERCE_EXPLICIT_CALL);
-
 	query->jointree->quals =
-		make_and_qual(query->jointree->quals, (Node *) null_test(now, IS_NOT_NULL));
+		make_and_qual(query->jointree->quals, (Node *) null_test(volatile_value(), IS_NOT_NULL));
 }
 
 /* Prepares the items of a query's FROM, once the queries inside them have been prepared. */
 static void
-prepare_from(Query *query, Preparation *preparation)
+prepare_from(Query *query, const Preparation *preparation)
 {
 	bool reads_calls = preparation->cte_has_calls;
 	bool has_lateral_call = false;
@@ -495,7 +540,7 @@ live_plan_statement(planner_hook_type planner, Query *query, const char *text, i
 void
 live_finish_query(PlannerInfo *root)
 {
-	live_check_dropped(root, planning_has_calls);
+	live_check_inlined(root, planning_has_calls);
 	if (planning_has_calls)
 		live_check_joins(root);
 }
