@@ -124,7 +124,7 @@ SELECT events(format('SELECT * FROM pairs() p (k), %s', :'on_k'));
 
 -- Any condition on such a subquery can still use an index inside it.
 CREATE TABLE coded (code numeric PRIMARY KEY, k integer);
-CREATE VIEW coded_pairs AS SELECT code, k FROM coded JOIN a USING (k);
+CREATE VIEW coded_pairs AS SELECT code, a.k FROM coded JOIN a ON coded.k <> a.k;
 SET enable_seqscan = off;
 EXPLAIN (COSTS OFF) SELECT * FROM coded_pairs, :on_k WHERE code = 5;
 EXPLAIN (COSTS OFF) WITH p AS (TABLE coded_pairs) SELECT * FROM p, :on_k WHERE code = 5;

@@ -134,6 +134,7 @@ extern void store_remove(StoreSlot *slot);
  * Expired states wait in memory while a query runs.  The callers count in store_query_depth how
  * many queries are running, one inside the other.  They call store_deliver_if_due after each write,
  * inserted row and query; it delivers the states if no query is running or if many are waiting.
+ * In a trigger it may leave them to our deferred trigger, which calls store_deliver_deferred.
  */
 extern int store_query_depth;
 extern void store_deliver_if_due(void);
