@@ -161,8 +161,8 @@ load_step(Job *job, Store *store, KeyTable *table)
 	return JOB_NEVER;
 }
 
-static const StoreJobKind load_job = {{.name = "loading a store", .run = step_store, .slow = true},
-									  .step = load_step};
+static const StoreJobKind load_job = {
+	{.name = "loading a store", .run = step_store, .housekeeping = true}, .step = load_step};
 
 /* Nothing announces the end of a prepared transaction, which may leave states that are due. */
 static int64
@@ -350,11 +350,11 @@ run_compaction(Job *job)
 	return wait;
 }
 
-static const StoreJobKind compaction_job = {
-	{"compacting a changelog", registry_list_stores, check_store, run_compaction, .slow = true},
-	compaction_check,
-	JOB_NEVER,
-	compaction_step};
+static const StoreJobKind compaction_job = {{"compacting a changelog", registry_list_stores,
+											 check_store, run_compaction, .housekeeping = true},
+											compaction_check,
+											JOB_NEVER,
+											compaction_step};
 
 /* Call after DDL on a store, because the checks go by a copy of its settings. */
 void

@@ -152,11 +152,10 @@ job_end_transaction(XactEvent event)
 int64
 job_limit(const Job *job)
 {
-	const JobKind *kind = job_kind(job->key.kind);
-
-	if (job->timeouts == 0 && !kind->slow)
+	if (job->timeouts == 0)
 		return job->share;
-	return Max(kind->limit, JOB_FIRST_LIMIT) << Min(job->timeouts, MAX_DOUBLINGS);
+	return Max(job_kind(job->key.kind)->second_limit, 2 * JOB_FIRST_LIMIT)
+		   << Min(job->timeouts - 1, MAX_DOUBLINGS);
 }
 
 /* How long to wait after so many attempts in vain: a second, doubling to half a minute. */

@@ -37,8 +37,11 @@ typedef struct JobKind
 	 */
 	int64 (*run)(Job *job);
 
-	bool slow;	 /* can one step take long? */
-	int64 limit; /* for a slow kind, a first limit in place of JOB_FIRST_LIMIT */
+	/* Does it run no user's code?  It then has no time limit, and one step may take long. */
+	bool housekeeping;
+
+	/* For work that cannot be divided, the limit after one timeout.  Optional. */
+	int64 second_limit;
 } JobKind;
 
 /* Call from _PG_init. */

@@ -17,7 +17,7 @@
 #include "worker/shared.h"
 
 #define LINGER (5 * JOB_SECOND)			/* an idle worker stays this long */
-#define WAIT_FOR_OWN (250 * JOB_MSEC)	/* for a busy worker, before starting another beside it */
+#define WAIT_FOR_OWN (250 * JOB_MSEC)	/* for a busy worker, before starting or ending another */
 #define OWN_JOBS_FIRST (50 * JOB_MSEC)	/* a new worker may take jobs out of order for this long */
 #define ROUND JOB_FIRST_LIMIT			/* the limits of all waiting quick jobs add up to this, */
 #define MIN_SHARE (40 * JOB_MSEC)		/* but none is shorter than this */
@@ -194,6 +194,29 @@ count_slow_jobs(void)
 	return count;
 }
 
+static bool
+is_housekeeping(const QueuedJob *queued)
+{
+	return job_kind(queued->job.key.kind)->housekeeping;
+}
+
+static int
+count_housekeeping(void)
+{
+	int count = 0;
+
+	foreach_worker(worker)
+		count += worker->job != NULL && is_housekeeping(worker->job);
+	return count;
+}
+
+/* How many workers are left by the jobs that may take long. */
+static int
+room_for_quick_jobs(void)
+{
+	return capacity - count_slow_jobs() - count_housekeeping();
+}
+
 static void
 note_shortage(void)
 {
@@ -236,7 +259,7 @@ fair_share(void)
 		longest = queue_quick_length;
 		forget_at = job_time_after(3 * ROUND);
 	}
-	share = ROUND * Max(capacity - count_slow_jobs(), 1) / (longest + 1);
+	share = ROUND * Max(room_for_quick_jobs(), 1) / (longest + 1);
 	if (queue_quick_length == 0)
 		longest = 0;
 	return Min(Max(share, MIN_SHARE), JOB_FIRST_LIMIT);
@@ -391,11 +414,12 @@ can_wait_for_own(const QueuedJob *queued, int64 now)
 }
 
 /*
- * Ends the slow job that has least to lose, among those with a longer limit than one that waits.
- * The one that has run longest is spared, so that every job gets its whole limit in the end.
+ * Ends the slow job that has least to lose, among those whose limit is longer than "limit".  The
+ * one that has run longest is spared, so that every job gets its whole limit in the end, unless it
+ * is the only one and quick jobs have no worker.
  */
 static void
-preempt_for(const QueuedJob *waiting, int64 now)
+preempt(int64 limit, bool for_quick_job, int64 now)
 {
 	Worker *oldest = NULL;
 	Worker *victim = NULL;
@@ -408,24 +432,44 @@ preempt_for(const QueuedJob *waiting, int64 now)
 			return;
 		if (oldest == NULL || worker->since < oldest->since)
 			oldest = worker;
-		if (job_limit(&worker->job->job) > job_limit(&waiting->job) &&
-			now - worker->since > PREEMPT_AFTER &&
+		if (job_limit(&worker->job->job) > limit && now - worker->since > PREEMPT_AFTER &&
 			(victim == NULL || worker->since > victim->since))
 			victim = worker;
 	}
-	if (victim != NULL && victim != oldest)
+	if (victim != NULL && (victim != oldest || (for_quick_job && count_slow_jobs() == 1)))
 		retire(victim, true);
 }
 
-/* Starts slow jobs until "most" of them are running. */
+/* Will a worker soon be free?  A quick job can outlast its limit, as in a commit that must wait. */
+static bool
+quick_job_is_running(int64 now)
+{
+	foreach_worker(worker)
+	{
+		if (worker->job != NULL && !worker->job_is_slow && !is_housekeeping(worker->job) &&
+			now - worker->since < 2 * JOB_FIRST_LIMIT)
+			return true;
+	}
+	return false;
+}
+
+/* Housekeeping leaves one worker to the other quick jobs, and one to a slow job that has begun. */
+static bool
+may_start(const QueuedJob *queued)
+{
+	return !is_housekeeping(queued) ||
+		   count_housekeeping() < Max(capacity - 1 - Min(count_slow_jobs(), 1), 1);
+}
+
+/* Starts slow jobs until "most" of them are running, or only "spare" workers are left. */
 static void
-dispatch_slow(int most)
+dispatch_slow(int most, int spare)
 {
 	QueuedJob *queued;
 	Worker *worker;
 
 	while ((queued = queue_first_slow()) != NULL && count_slow_jobs() < most &&
-		   (worker = choose_worker(queued)) != NULL)
+		   room_for_quick_jobs() > spare && (worker = choose_worker(queued)) != NULL)
 		assign(worker, queued);
 }
 
@@ -439,7 +483,7 @@ dispatch_to_new_worker(Worker *worker)
 	{
 		QueuedJob *queued = dlist_container(QueuedJob, list_node, iter.cur);
 
-		if (serves(worker, queued))
+		if (serves(worker, queued) && may_start(queued))
 		{
 			assign(worker, queued);
 			return;
@@ -460,12 +504,14 @@ dispatch_quick(int64 now)
 	dlist_foreach_modify(iter, &queue_quick)
 	{
 		QueuedJob *queued = dlist_container(QueuedJob, list_node, iter.cur);
-		Worker *worker = choose_worker(queued);
+		Worker *worker;
 
-		if (worker == NULL)
+		if (!may_start(queued))
+			continue;
+		if ((worker = choose_worker(queued)) == NULL)
 		{
-			if (count_slow_jobs() >= capacity)
-				preempt_for(queued, now);
+			if (now - queued->time > WAIT_FOR_OWN && !quick_job_is_running(now))
+				preempt(0, true, now);
 			return;
 		}
 		if (serves(worker, queued) || !can_wait_for_own(queued, now))
@@ -483,11 +529,11 @@ pool_dispatch(void)
 	int64 now = clock_monotonic();
 	bool active;
 
-	dispatch_slow(capacity > 1 ? 1 : 0);
+	dispatch_slow(1, 1);
 	dispatch_quick(now);
-	dispatch_slow(Max(capacity - 1, 1));
-	if (queue_first_slow() != NULL && count_slow_jobs() >= capacity - 1)
-		preempt_for(queue_first_slow(), now);
+	dispatch_slow(capacity, capacity > 1 ? 1 : 0);
+	if (queue_first_slow() != NULL && room_for_quick_jobs() <= 1)
+		preempt(job_limit(&queue_first_slow()->job), false, now);
 
 	active = queue_quick_length > 0 || queue_first_slow() != NULL;
 	foreach_worker(worker)

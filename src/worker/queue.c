@@ -3,7 +3,7 @@
  *		The launcher's queue of jobs.
  *
  * A job waits in a heap until it is due.  It then joins the quick jobs, which run in order of
- * arrival, or the slow ones, of which those that have timed out least go first.  A hash table finds
+ * arrival, or the slow ones, of which those with the shortest limit go first.  A hash table finds
  * a job by its key, so nothing that happens to one job costs time for each of the others.
  */
 #include "postgres.h"
@@ -15,7 +15,7 @@
 /* An idle job's limit and batch size are remembered for this long. */
 #define FORGET_AFTER (60 * JOB_SECOND)
 
-/* A slow job lets those with fewer timeouts pass until it has waited this many times its limit. */
+/* A slow job lets those with shorter limits pass until it has waited this many times its limit. */
 #define SLOW_PATIENCE 32
 
 dlist_head queue_quick = DLIST_STATIC_INIT(queue_quick);
@@ -115,13 +115,12 @@ fall_due(QueuedJob *queued, int64 now)
 {
 	const JobKind *kind = job_kind(queued->job.key.kind);
 	int64 wait = kind->check != NULL ? kind->check(&queued->job) : JOB_AT_ONCE;
-	int timeouts = Min(queued->job.timeouts, 20);
 
 	queued->requested = JOB_NEVER;
 	if (wait > 0)
 		schedule(queued, job_time_after(wait));
-	else if (kind->slow || timeouts > 0)
-		change_state(queued, QUEUE_SLOW, now + (SLOW_PATIENCE * JOB_FIRST_LIMIT << timeouts));
+	else if (queued->job.timeouts > 0)
+		change_state(queued, QUEUE_SLOW, now + SLOW_PATIENCE * job_limit(&queued->job));
 	else
 		change_state(queued, QUEUE_QUICK, now);
 }

@@ -15,7 +15,7 @@ typedef enum QueueState
 	QUEUE_IDLE,	   /* has no work, and is forgotten at "time" */
 	QUEUE_WAITING, /* falls due at "time" */
 	QUEUE_QUICK,   /* needs a worker, since "time" */
-	QUEUE_SLOW,	   /* likewise, for a step that may take long; "time" only gives its place */
+	QUEUE_SLOW,	   /* likewise, after a timeout; "time" only gives its place */
 	QUEUE_RUNNING
 } QueueState;
 

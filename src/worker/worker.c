@@ -72,8 +72,7 @@ set_kill_time(int64 time)
 	LWLockRelease(worker_shared->lock);
 }
 
-/* Has the job cancelled, as by statement_timeout, unless worker_end_limit comes within its limit.
- */
+/* Has the job cancelled, as by statement_timeout, unless worker_end_limit comes in time. */
 void
 worker_begin_limit(const Job *job)
 {
@@ -153,14 +152,17 @@ static SlotState
 recover_from_error(const Job *job)
 {
 	bool timed_out = clock_monotonic() >= limit_ends;
-	int sqlerrcode = geterrcode();
+	int sqlerrcode = timed_out ? ERRCODE_SUCCESSFUL_COMPLETION : geterrcode();
+
+	/* Work that cannot be divided is expected to outlast its first limit. */
+	bool is_routine = timed_out && job->timeouts == 0 && job_kind(job->key.kind)->second_limit > 0;
 
 	HOLD_INTERRUPTS();
 	disable_all_timeouts(false);
 	QueryCancelPending = false;
 	LWLockReleaseAll();
 	worker_end_limit();
-	if (job_may_log(job->key.relid, timed_out ? ERRCODE_SUCCESSFUL_COMPLETION : sqlerrcode))
+	if (!is_routine && job_may_log(job->key.relid, sqlerrcode))
 		EmitErrorReport();
 	worker_abort_transaction();
 	FlushErrorState();

@@ -79,11 +79,12 @@ sub restore_behind_gate
 	return $gate;
 }
 
+# A repair's first try is cancelled within a second, so this waits for the one that lasts.
 sub await_gate
 {
 	my ($database) = @_;
 
-	return $node->await("SELECT count(*) $worker_waits AND locktype = 'advisory'", 1, $database);
+	return $node->await("SELECT count(*) $worker_waits AND locktype = 'advisory' AND waitstart < now() - interval '1 s'", 1, $database);
 }
 
 # Waits for what a session was sent, ends it, and tests that it met no error.
@@ -147,8 +148,12 @@ $node->sql("$prepared{$_} PREPARED '$_'", $_) for sort keys %prepared;
 {
 	my @databases = map { "slow_$_" } 1 .. 5;
 	my @gates = map { restore_behind_gate($_) } @databases;
+	my $stuck = q{FROM pg_locks WHERE locktype = 'advisory' AND waitstart < now() - interval '1 s'};
 
-	$node->await(q{SELECT count(*) > 0 FROM pg_locks WHERE locktype = 'advisory' AND NOT granted}, 't');
+	$node->await("SELECT count(*) $stuck", 3);
+
+	my $oldest = $node->sql("SELECT virtualtransaction $stuck ORDER BY waitstart LIMIT 1");
+
 	$node->await_worker;
 	$node->sql(
 		q{SELECT stream_state.create_store('counts', 'k int', 'int');
@@ -156,6 +161,15 @@ $node->sql("$prepared{$_} PREPARED '$_'", $_) for sort keys %prepared;
 		  . 'UPDATE counts SET value = value + 1;' x 40);
 	$node->becomes(q{SELECT compactions > 0 FROM stream_state.stats WHERE store = 'counts'::regclass},
 		't', 'expiry and compaction get their turn while repairs are stuck');
+	$node->sql("\\i $dumps/whole", new_database('healthy'));
+	is_repaired('healthy', 'beside stuck repairs');
+	$node->sql(
+		q{CREATE FUNCTION dawdle() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN PERFORM pg_sleep(0.7); RETURN NEW; END';
+		  CREATE TRIGGER dawdle BEFORE INSERT ON released FOR EACH ROW EXECUTE FUNCTION dawdle();
+		  SELECT delay('later', 8)});
+	$node->becomes('SELECT max(value) FROM released', 8, 'so does a value that needs a doubled limit');
+	is($node->sql("SELECT count(*) $stuck AND virtualtransaction = '$oldest'"),
+		1, 'none of them had to wait for a repair to time out');
 	$_->quit for @gates;
 	is_repaired($_, $_) for @databases;
 }
@@ -193,5 +207,41 @@ for my $database (grep { $prepared{$_} eq 'COMMIT' } sort keys %prepared)
 }
 $node->sql("\\i $dumps/whole", 'undone');
 $node->becomes('TABLE ended; TABLE released', "1\n7", 'a prepared restore that was rolled back leaves no trace', 'undone');
+
+# With two workers a stuck repair has one, and compaction shares the other.  With one, it gives way.
+$node->sql('DROP TRIGGER dawdle ON released');
+$node->configure('stream_state.max_workers = 2');
+$node->restart;
+{
+	my $gate = restore_behind_gate('two_workers');
+	my $compactions = q{FROM stream_state.stats WHERE store = 'counts'::regclass};
+
+	await_gate('two_workers');
+
+	my $repair = $node->sql("SELECT virtualtransaction $worker_waits", 'two_workers');
+	my $before = $node->sql("SELECT coalesce(max(compactions), 0) $compactions");
+
+	$node->sql('UPDATE counts SET value = value + 1;' x 40);
+	$node->becomes("SELECT compactions > $before $compactions", 't', 'two workers: a changelog is compacted');
+	is($node->sql("SELECT count(*) FROM pg_locks WHERE NOT granted AND virtualtransaction = '$repair'"),
+		1, 'before the stuck repair times out');
+	$gate->quit;
+	is_repaired('two_workers', 'two workers');
+}
+$node->configure('max_worker_processes = 2', 'max_logical_replication_workers = 0');
+$node->restart;
+{
+	my $gate = restore_behind_gate('one_worker');
+
+	await_gate('one_worker');
+
+	my $pid = $node->sql("SELECT pid $worker_waits", 'one_worker');
+
+	$node->sql(q{SELECT delay('later', 9)});
+	$node->becomes('SELECT max(value) FROM released', 9, 'one worker: a value arrives');
+	unlike(slurp_file($node->logfile), qr/\[$pid\].*statement timeout/, 'before the stuck repair times out');
+	$gate->quit;
+	is_repaired('one_worker', 'one worker');
+}
 
 done_testing;

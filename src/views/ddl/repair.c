@@ -34,7 +34,7 @@
 #define MARK_SUBID 1 /* COMMENT and pg_dump see only 0 */
 
 #define FIRST_LOCK_WAIT "10s"
-#define FIRST_LIMIT (60 * JOB_SECOND)
+#define SECOND_LIMIT (60 * JOB_SECOND)
 
 static bool
 is_marked(Oid trigger)
@@ -228,5 +228,4 @@ find_targets(void)
 const JobKind repair_job = {.name = "checking a restored target",
 							.find = find_targets,
 							.run = run_repair,
-							.slow = true,
-							.limit = FIRST_LIMIT};
+							.second_limit = SECOND_LIMIT};
