@@ -47,6 +47,9 @@ $node->sql(
 	  SELECT stream_state.create_store('timers', 'k int', 'int', ttl => '100 ms', expired_to => 'arrivals');
 	  SELECT stream_state.create_store('visits', 'k int', 'int', ttl => '100 ms', clock => 'event',
 	                                   expired_to => 'arrivals');
+	  CREATE TABLE silent (k text, value int);
+	  SELECT stream_state.create_store('heard', 'k text', 'int', ttl => '1 hour', expired_to => 'silent');
+	  INSERT INTO heard VALUES ('called', 0), ('updated', 0), ('untouched', 0);
 	  SELECT delay('sent', 1);
 	  SELECT delay('returned', 1, delay => '0');
 	  INSERT INTO sent (value, held_at, due_at) VALUES (11, now(), now() - interval '2 days');
@@ -65,6 +68,11 @@ $node->becomes($arrived, '{1,2,3,4,5}', 'values written since then arrive on tim
 is($node->sql("SELECT bool_and(at < '$before') FROM arrivals WHERE value > 2"), 't', 'by a clock that was set back');
 is($node->sql(q{SELECT delay('returned', 6); SELECT FROM pg_sleep(0.2); SELECT delay('returned', 7)}),
 	6, 'and are returned on time');
+$node->sql(
+	q{SELECT state_transform(keyed('heard', 'called'), 0, current(0) + 1);
+	  UPDATE heard SET value = 2 WHERE k = 'updated';
+	  SELECT stream_state.alter_store('heard', ttl => '100 ms')});
+$node->becomes('TABLE silent ORDER BY k', "called|1\nupdated|2", 'older keys that are written again expire on time');
 $node->sql('INSERT INTO allowed VALUES (11), (12)');
 $node->becomes($arrived, '{1,2,3,4,5,11,12}', 'rejected ones are retried on time');
 

@@ -112,6 +112,19 @@ date_slot(StoreSlot *slot, const PackedState *state, TimestampTz now, int64 ttl)
 }
 
 /*
+ * For a key whose updated_at is later than the server's clock said.  Either its last writer got in
+ * after the clock was read, or the clock has been set back.  In the second case the key goes back
+ * with it, or it would outlive its ttl.
+ */
+static pg_noinline void
+follow_server_clock(StoreSlot *slot)
+{
+	TimestampTz now = GetCurrentTimestamp();
+
+	slot->now = slot->updated_at = Min(slot->updated_at, now);
+}
+
+/*
  * Like date_slot, for an access with no event, where only the server's clock can expire a state.
  * Reading that clock is a tenth of the cost of a deletion, so it is read only if it is needed.
  */
@@ -120,8 +133,11 @@ date_slot_without_event(StoreSlot *slot, bool needs_now)
 {
 	PackedRow row = writer_row(slot->writer, slot->held);
 	int64 ttl = slot->store->event_clock ? SPAN_FOREVER : slot->store->ttl;
+	TimestampTz now = needs_now || ttl != SPAN_FOREVER ? GetCurrentTimestamp() : 0;
 
-	date_slot(slot, &row.state, needs_now || ttl != SPAN_FOREVER ? GetCurrentTimestamp() : 0, ttl);
+	date_slot(slot, &row.state, now, ttl);
+	if (unlikely(slot->now > now) && needs_now && !slot->store->event_clock)
+		follow_server_clock(slot);
 }
 
 static inline void
@@ -293,7 +309,9 @@ store_begin_event(Store *store, const Datum *key, const bool *key_isnull, Timest
 	state = writer_row(writer, slot->held).state;
 	date_slot(slot, &state, now, store->ttl);
 
-	if (store->event_clock && slot->now > event_time)
+	if (unlikely(slot->now > now) && !store->event_clock)
+		follow_server_clock(slot);
+	else if (slot->now > now)
 	{
 		count_call(writer, COUNTER_LATE);
 		if (store->late == STORE_LATE_SKIP)
