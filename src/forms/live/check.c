@@ -571,13 +571,16 @@ live_check_statement(PlannerInfo *root)
 void
 live_check_inlined(const PlannerInfo *root, bool was_prepared)
 {
-	for (int index = 1; index < root->simple_rel_array_size; index++)
-	{
-		const RangeTblEntry *entry = root->simple_rte_array[index];
-		const RelOptInfo *rel = root->simple_rel_array[index];
+	ListCell *cell;
 
-		if (entry != NULL && entry->rtekind == RTE_SUBQUERY && entry->subquery != NULL &&
-			!entry->inh &&
+	foreach(cell, root->parse->rtable)
+	{
+		const RangeTblEntry *entry = lfirst(cell);
+		int index = foreach_current_index(cell) + 1;
+		const RelOptInfo *rel =
+			index < root->simple_rel_array_size ? root->simple_rel_array[index] : NULL;
+
+		if (entry->rtekind == RTE_SUBQUERY && entry->subquery != NULL && !entry->inh &&
 			(was_prepared ? is_inlined_function(entry) : rel == NULL || rel->subroot == NULL))
 			refuse_any_call((Node *) entry->subquery, &in_inlined_function);
 	}
