@@ -213,24 +213,38 @@ catalog_parse_type(const char *type, const char *argument)
 	return linitial(columns);
 }
 
-/* A column of type oid in the catalog row of an object, which may have just been inserted. */
-Oid
-catalog_read_oid(Oid classid, Oid index, Oid objectid, AttrNumber column)
+/*
+ * The OIDs in column "result" of a catalog's rows that have a value in column "key".  Sees rows
+ * that have just been inserted.  "index" may be InvalidOid.
+ */
+List *
+catalog_search(Oid classid, Oid index, AttrNumber key, RegProcedure equal, Datum value,
+			   AttrNumber result)
 {
 	Relation catalog = table_open(classid, AccessShareLock);
-	Oid value = InvalidOid;
-	ScanKeyData key;
+	List *oids = NIL;
+	ScanKeyData test;
 	SysScanDesc scan;
 	HeapTuple tuple;
 	bool isnull;
 
-	ScanKeyInit(&key, 1, BTEqualStrategyNumber, F_OIDEQ, ObjectIdGetDatum(objectid));
-	scan = systable_beginscan(catalog, index, true, SnapshotSelf, 1, &key);
-	if (HeapTupleIsValid(tuple = systable_getnext(scan)))
-		value = DatumGetObjectId(heap_getattr(tuple, column, RelationGetDescr(catalog), &isnull));
+	ScanKeyInit(&test, key, BTEqualStrategyNumber, equal, value);
+	scan = systable_beginscan(catalog, index, OidIsValid(index), SnapshotSelf, 1, &test);
+	while (HeapTupleIsValid(tuple = systable_getnext(scan)))
+		oids = lappend_oid(oids, DatumGetObjectId(heap_getattr(
+									 tuple, result, RelationGetDescr(catalog), &isnull)));
 	systable_endscan(scan);
 	table_close(catalog, AccessShareLock);
-	return value;
+	return oids;
+}
+
+/* A column of type oid in the catalog row of an object, or InvalidOid. */
+Oid
+catalog_read_oid(Oid classid, Oid index, Oid objectid, AttrNumber column)
+{
+	List *oids = catalog_search(classid, index, 1, F_OIDEQ, ObjectIdGetDatum(objectid), column);
+
+	return oids != NIL ? linitial_oid(oids) : InvalidOid;
 }
 
 /* The relation that a constraint, a trigger or the like is on, or InvalidOid. */

@@ -31,6 +31,8 @@ extern RangeVar *catalog_parse_name(const char *name);
 extern List *catalog_parse_columns(const char *columns, const char *argument);
 extern ColumnSpec *catalog_parse_type(const char *type, const char *argument);
 
+extern List *catalog_search(Oid classid, Oid index, AttrNumber key, RegProcedure equal, Datum value,
+							AttrNumber result);
 extern Oid catalog_read_oid(Oid classid, Oid index, Oid objectid, AttrNumber column);
 extern Oid catalog_relation_of(Oid classid, Oid objectid);
 extern List *catalog_dependents(Oid classid, Oid objectid);

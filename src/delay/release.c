@@ -8,9 +8,7 @@
  */
 #include "postgres.h"
 
-#include "access/genam.h"
 #include "access/htup_details.h"
-#include "access/table.h"
 #include "catalog/pg_trigger.h"
 #include "storage/lmgr.h"
 #include "storage/proc.h"
@@ -242,20 +240,8 @@ step_queue(Job *job, QueueStep step)
 static List *
 find_queues(void)
 {
-	Relation triggers = table_open(TriggerRelationId, AccessShareLock);
-	List *queues = NIL;
-	ScanKeyData key;
-	SysScanDesc scan;
-	HeapTuple tuple;
-
-	ScanKeyInit(&key, Anum_pg_trigger_tgname, BTEqualStrategyNumber, F_NAMEEQ,
-				CStringGetDatum(DELAY_TRIGGER));
-	scan = systable_beginscan(triggers, InvalidOid, false, NULL, 1, &key);
-	while (HeapTupleIsValid(tuple = systable_getnext(scan)))
-		queues = lappend_oid(queues, ((Form_pg_trigger) GETSTRUCT(tuple))->tgrelid);
-	systable_endscan(scan);
-	table_close(triggers, AccessShareLock);
-	return queues;
+	return catalog_search(TriggerRelationId, InvalidOid, Anum_pg_trigger_tgname, F_NAMEEQ,
+						  CStringGetDatum(DELAY_TRIGGER), Anum_pg_trigger_tgrelid);
 }
 
 static int64

@@ -11,19 +11,15 @@
  */
 #include "postgres.h"
 
-#include "access/genam.h"
-#include "access/htup_details.h"
-#include "access/table.h"
 #include "catalog/namespace.h"
-#include "catalog/objectaccess.h"
 #include "catalog/pg_namespace.h"
 #include "catalog/pg_trigger.h"
 #include "miscadmin.h"
 #include "utils/fmgroids.h"
 #include "utils/guc.h"
 #include "utils/lsyscache.h"
-#include "utils/snapmgr.h"
 
+#include "common/catalog.h"
 #include "objects/citus.h"
 
 #define ALLOW_SETTING "stream_state.allow_on_citus_worker"
@@ -37,36 +33,10 @@ citus_is_loaded(void)
 	return GetConfigOption("citus.version", true, false) != NULL;
 }
 
-/* Copies of the rows of a catalog that have a value in a column, this command's included. */
-static List *
-find_rows(Oid catalog, Oid index, AttrNumber column, RegProcedure equal, Datum value)
-{
-	Relation rel = table_open(catalog, AccessShareLock);
-	List *rows = NIL;
-	ScanKeyData key;
-	SysScanDesc scan;
-	HeapTuple tuple;
-
-	ScanKeyInit(&key, column, BTEqualStrategyNumber, equal, value);
-	scan = systable_beginscan(rel, index, OidIsValid(index), SnapshotSelf, 1, &key);
-	while (HeapTupleIsValid(tuple = systable_getnext(scan)))
-		rows = lappend(rows, heap_copytuple(tuple));
-	systable_endscan(scan);
-	table_close(rel, AccessShareLock);
-	return rows;
-}
-
-static List *
-find_triggers(Oid index, AttrNumber column, Oid value)
-{
-	return find_rows(TriggerRelationId, index, column, F_OIDEQ, ObjectIdGetDatum(value));
-}
-
 static bool
-is_ours(HeapTuple trigger)
+is_ours(Oid function)
 {
-	return get_func_namespace(((Form_pg_trigger) GETSTRUCT(trigger))->tgfoid) ==
-		   get_namespace_oid("stream_state", true);
+	return get_func_namespace(function) == get_namespace_oid("stream_state", true);
 }
 
 static bool
@@ -74,9 +44,11 @@ has_our_trigger(Oid relid)
 {
 	ListCell *cell;
 
-	foreach(cell, find_triggers(TriggerRelidNameIndexId, Anum_pg_trigger_tgrelid, relid))
+	foreach(cell,
+			catalog_search(TriggerRelationId, TriggerRelidNameIndexId, Anum_pg_trigger_tgrelid,
+						   F_OIDEQ, ObjectIdGetDatum(relid), Anum_pg_trigger_tgfoid))
 	{
-		if (is_ours(lfirst(cell)))
+		if (is_ours(lfirst_oid(cell)))
 			return true;
 	}
 	return false;
@@ -84,17 +56,18 @@ has_our_trigger(Oid relid)
 
 /* The first column of "tables" is the table's OID, and that of "own_group" is the node's group. */
 static void
-check_trigger(HeapTuple trigger)
+check_trigger(Oid trigger)
 {
 	Oid tables = get_relname_relid("pg_dist_partition", PG_CATALOG_NAMESPACE);
 	Oid own_group = get_relname_relid("pg_dist_local_group", PG_CATALOG_NAMESPACE);
-	Oid relid = ((Form_pg_trigger) GETSTRUCT(trigger))->tgrelid;
+	Oid relid = catalog_relation_of(TriggerRelationId, trigger);
+	Oid function =
+		catalog_read_oid(TriggerRelationId, TriggerOidIndexId, trigger, Anum_pg_trigger_tgfoid);
 
 	if (!OidIsValid(tables) || !OidIsValid(own_group))
 		return;
 
-	if (has_our_trigger(relid) &&
-		find_rows(tables, InvalidOid, 1, F_OIDEQ, ObjectIdGetDatum(relid)) != NIL)
+	if (has_our_trigger(relid) && OidIsValid(catalog_read_oid(tables, InvalidOid, relid, 1)))
 		ereport(ERROR, (errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
 						errmsg("table \"%s\" cannot be managed by both Citus and stream_state",
 							   get_rel_name(relid)),
@@ -103,8 +76,9 @@ check_trigger(HeapTuple trigger)
 						errhint("Keep it a local table, or use window forms, which Citus runs on "
 								"the shards.")));
 
-	if (!allow_on_worker && is_ours(trigger) &&
-		find_rows(own_group, InvalidOid, 1, F_INT4EQ, Int32GetDatum(COORDINATOR_GROUP)) == NIL)
+	if (!allow_on_worker && is_ours(function) &&
+		catalog_search(own_group, InvalidOid, 1, F_INT4EQ, Int32GetDatum(COORDINATOR_GROUP), 1) ==
+			NIL)
 		ereport(ERROR, (errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
 						errmsg("cannot keep state on a Citus worker"),
 						errdetail("It would stay behind when a shard moves."),
@@ -117,7 +91,7 @@ citus_note_access(ObjectAccessType access, Oid classid, Oid objectid)
 {
 	if (access == OAT_POST_CREATE && classid == TriggerRelationId && !IsBinaryUpgrade &&
 		citus_is_loaded())
-		check_trigger(linitial(find_triggers(TriggerOidIndexId, Anum_pg_trigger_oid, objectid)));
+		check_trigger(objectid);
 }
 
 /*

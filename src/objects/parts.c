@@ -140,7 +140,7 @@ parts_remember(Oid relid)
 	return parts;
 }
 
-/* The objects that follow a part, which had "owner" before the statement. */
+/* The parents that take a part's new owner or schema.  "owner" is the part's former one. */
 static List *
 find_followers(Oid part, Oid owner)
 {
@@ -183,6 +183,7 @@ parts_follow(const Parts *parts)
 
 	foreach(cell, all.relations)
 	{
+		Assert(is_owned_by(lfirst_oid(cell), parts->owner) || is_owned_by(lfirst_oid(cell), owner));
 		if (owner != parts->owner)
 			ATExecChangeOwner(lfirst_oid(cell), owner, true, AccessExclusiveLock);
 		else

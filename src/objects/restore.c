@@ -49,7 +49,7 @@ mark_tag(Oid relid)
 	return tag;
 }
 
-/* Both of these ask the lock manager, because pg_advisory_unlock_all also drops marks. */
+/* The lock manager says what is held, because pg_advisory_unlock_all also drops marks. */
 static void
 take_mark(Oid relid)
 {
@@ -81,8 +81,9 @@ end_restore(void)
 }
 
 /*
- * Marks an object that a step of a dump has written.  A dump that one session runs from the start
- * has no data after its triggers, and any other is given a day.
+ * Marks an object that a step of a dump has written.  An application's inserts look like a dump's,
+ * so this also sets when they begin to count as an application's: soon after the triggers of a
+ * whole dump, which follow all of its data, and otherwise in a day.
  */
 void
 restore_mark(Oid relid)
@@ -154,7 +155,9 @@ restore_end_transaction(XactEvent event)
 		end_restore();
 }
 
-/* Is a session that has marked an object busy, or one that works with it?  pg_restore is patient.
+/*
+ * Has a session that marked an object, or another of its parallel restore, been busy within "pause"
+ * seconds?  pg_restore exits when it is done, so it is allowed a longer pause.
  */
 static bool
 marker_is_busy(Oid relid, int pause)

@@ -149,7 +149,7 @@ check_trigger(Oid changelog, const DdlBefore *was, Oid store)
 						errhint("Update or delete from the store, not from its changelog.")));
 }
 
-/* A link to another role's table would stand in the way of dropping it. */
+/* Refuses a changelog that is another store's, or another role's, who could then not drop it. */
 static void
 check_new_link(const Store *store)
 {
@@ -254,7 +254,7 @@ after_change(Oid relid, const DdlBefore *was, void *memo)
 		check_row_type(relid);
 }
 
-/* CREATE INDEX CONCURRENTLY has committed by the time that it ends. */
+/* Any other index is refused afterwards, but CREATE INDEX CONCURRENTLY has committed by then. */
 static void
 check_index(const IndexStmt *index)
 {
@@ -286,7 +286,7 @@ lengthens_ttl(const Store *store, List *changes)
 	return false;
 }
 
-/* Reads have been hiding the states that are due, so a longer ttl must not bring them back. */
+/* Expires the due states before a ttl grows, because reads have already stopped showing them. */
 static void
 check_options(const AlterTableStmt *statement, List *changes)
 {

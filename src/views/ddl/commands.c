@@ -97,7 +97,7 @@ prepare_load(const RangeVar *table)
 		locks_take_turn_in_dump();
 }
 
-/* ATTACH PARTITION locks the default partition, which a late row's writer reads. */
+/* ATTACH PARTITION locks the default partition, which a writer that holds the target may need. */
 static void
 prepare_attach(Oid parent)
 {

@@ -304,7 +304,7 @@ check_leaf(Oid relid, const Before *before)
 		drop_unused_truncate_trigger(relid);
 }
 
-/* Could the change matter to a target whose view reads the relation?  Locks nothing else. */
+/* Could the change matter to a target whose view reads the relation?  Locks no other relation. */
 static bool
 may_affect_readers(Oid relid, const Before *before)
 {

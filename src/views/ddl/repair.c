@@ -12,10 +12,11 @@
  */
 #include "postgres.h"
 
+#include "catalog/pg_constraint.h"
 #include "catalog/pg_trigger.h"
 #include "commands/comment.h"
-#include "executor/spi.h"
 #include "storage/lmgr.h"
+#include "utils/fmgroids.h"
 #include "utils/guc.h"
 #include "utils/lsyscache.h"
 
@@ -203,26 +204,13 @@ run_repair(Job *job)
 	return wait;
 }
 
-/* The tables that have a link to a view, oldest first. */
+/* The tables that have a link to a view. */
 static List *
 find_targets(void)
 {
-	MemoryContext context = CurrentMemoryContext;
-	List *targets = NIL;
-	bool isnull;
-
-	SPI_connect();
-	SPI_execute("SELECT conrelid FROM pg_constraint WHERE conname = '" LINK_VIEW "' ORDER BY 1",
-				true, 0);
-	MemoryContextSwitchTo(context);
-	for (uint64 i = 0; i < SPI_processed; i++)
-	{
-		Datum relid = SPI_getbinval(SPI_tuptable->vals[i], SPI_tuptable->tupdesc, 1, &isnull);
-
-		targets = lappend_oid(targets, DatumGetObjectId(relid));
-	}
-	SPI_finish();
-	return targets;
+	return catalog_search(ConstraintRelationId, ConstraintNameNspIndexId,
+						  Anum_pg_constraint_conname, F_NAMEEQ, CStringGetDatum(LINK_VIEW),
+						  Anum_pg_constraint_conrelid);
 }
 
 const JobKind repair_job = {.name = "checking a restored target",

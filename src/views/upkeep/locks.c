@@ -6,10 +6,11 @@
  * of a deferred one hold RowExclusiveLock on its log.  A refresh holds an object lock, which VACUUM
  * and ANALYZE do not wait for or give way to.
  *
- * A writer locks the leaf that it writes, then the target, and for a late row the other leaves.  No
- * order suits a command that needs a leaf and a target to itself, so it takes all of its locks
- * beforehand, and does not wait for one while it holds another.  If writers keep it from ever
- * finding them all free, it stops new writers instead, and lets the present ones finish.
+ * A writer locks the leaf that it writes, then the target, and for a late row the other leaves.  A
+ * command that needs both a leaf and a target to itself could thus deadlock with a writer, in
+ * whichever order it took them.  So it takes all of its locks beforehand, and never waits for one
+ * while it holds another.  If it does not find them all free after a few attempts, it stops new
+ * writers instead, and lets the present ones finish.
  */
 #include "postgres.h"
 
@@ -142,13 +143,17 @@ want_sources_above(List *wanted, Oid relid)
 	return want(wanted, parent, ShareRowExclusiveLock);
 }
 
-/* Waits for one lock, and tries the others.  Returns one that is busy, with none held, or NULL. */
+/*
+ * Waits for one lock, and then tries all without waiting.  Returns NULL if it has them all.
+ * Otherwise it releases them again, and returns the one that was busy.
+ */
 static const Wanted *
 try_all(List *wanted, const Wanted *awaited)
 {
 	const Wanted *busy = NULL;
 	int held = 0;
 
+	Assert(list_member_ptr(wanted, awaited));
 	LockRelationOid(awaited->relid, awaited->mode);
 	while (busy == NULL && held < list_length(wanted))
 	{
