@@ -23,8 +23,8 @@
 #include "store/xact/revert.h"
 #include "store/xact/xact.h"
 
-/* A store whose latest event time is older than this is taken to be replaying history. */
-#define REPLAY_SPAN USECS_PER_DAY
+/* A store whose latest event time is older than this is taken to be loading old events. */
+#define BACKFILL_SPAN USECS_PER_DAY
 
 static void
 require_privilege(const Store *store, AclMode mode, int first_column)
@@ -256,7 +256,7 @@ substitute_time(Writer *writer, const PackedState *state)
 	TimestampTz latest = keytable_latest_event(writer->table);
 
 	latest = Max(latest, writer->effects.latest_event);
-	if (TIMESTAMP_IS_NOBEGIN(latest) || clock_elapsed(latest, now) <= REPLAY_SPAN)
+	if (TIMESTAMP_IS_NOBEGIN(latest) || clock_elapsed(latest, now) <= BACKFILL_SPAN)
 		return now;
 	return state->exists && state->updated_at != STORE_TIMER_UNSET ? state->updated_at : latest;
 }
