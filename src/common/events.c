@@ -5,8 +5,7 @@
  * The upkeep of a view and the delivery of an expired state run users' code, so they have to run
  * where a trigger may.  At the end of a statement, that makes their time and their queries part of
  * the statement for EXPLAIN and for pg_stat_statements.  At the end of a transaction, it comes
- *before cursors are closed and before foreign-data wrappers commit, which a commit callback does
- *not.
+ * before cursors are closed and foreign-data wrappers commit, which a commit callback does not.
  *
  * The server queues an event only for a trigger in the catalogs.  For the end of a statement, a
  * source's own trigger is queued once more, for a kind of event that it otherwise never gets.  For

@@ -324,8 +324,7 @@ may_inline_join(const RangeTblEntry *entry, const Preparation *preparation)
 		   func_volatile(function->funcid) != PROVOLATILE_VOLATILE;
 }
 
-/* Keeps an item of FROM in one piece, so that a lateral call runs for its rows, not for a table's.
- */
+/* Keeps an item of FROM in one piece, so that a lateral call runs for its rows, not a table's. */
 static void
 keep_whole(RangeTblEntry *entry, const Preparation *preparation)
 {

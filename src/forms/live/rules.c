@@ -68,8 +68,7 @@ add_from_items(List *copied, const Query *write)
 	return copied;
 }
 
-/* A row goes either to the write or to a DO INSTEAD, so what that takes from NEW is computed once.
- */
+/* A row goes to the write or to a DO INSTEAD, so what that takes from NEW is computed once. */
 static List *
 add_copies(List *copied, const RewriteRule *rule, const Query *write)
 {

@@ -6,9 +6,8 @@
  * two reasons.  The write may yet be undone, if ON CONFLICT discards its row.  And each delivery
  * takes a subtransaction, so that a rejection cannot fail the write, and many of those slow down
  * every snapshot on the server.  So the states wait here until the outermost query ends, or until
- * there are enough of them for a batch.  A deferred or a replicated row's trigger is in no query,
- *and one fires for each row.  Their states wait for a deferred trigger of ours, which fires after
- *them.
+ * there are enough of them for a batch.  Deferred triggers, and those that replication fires, run
+ * in no query.  Their states wait for a deferred trigger of ours, which fires after them all.
  */
 #include "postgres.h"
 
