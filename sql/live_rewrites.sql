@@ -164,6 +164,11 @@ CREATE RULE other AS ON INSERT TO ruled DO ALSO INSERT INTO copies VALUES (NEW.i
 SELECT events('INSERT INTO ruled VALUES (1)');
 CREATE RULE divert AS ON INSERT TO ruled WHERE NEW.i = 1 DO INSTEAD INSERT INTO copies VALUES (NEW.i, NEW.n);
 SELECT events('INSERT INTO ruled VALUES (1)');
+CREATE OR REPLACE RULE divert AS ON INSERT TO ruled DO INSTEAD INSERT INTO copies VALUES (NEW.n, NEW.n);
+SELECT events('INSERT INTO ruled VALUES (1)');
+SELECT events('INSERT INTO ruled VALUES (1, DEFAULT), (2, DEFAULT)');
+CREATE OR REPLACE RULE divert AS ON INSERT TO ruled DO INSTEAD INSERT INTO copies SELECT NEW.n, NEW.n;
+SELECT events('INSERT INTO ruled VALUES (1)');
 
 -- Unused outputs, min and max, and equal expressions: 6, 6, 6, 12, 12 and 6.
 SELECT events('SELECT i FROM calls');
