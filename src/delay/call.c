@@ -313,7 +313,7 @@ hold_event(FunctionCallInfo fcinfo, DelayQueue *queue, Oid type)
 
 	if (OidIsValid(queue->release_to))
 	{
-		release_note_row(queue, item->due_at, false);
+		release_note_row(queue, item->due_at);
 		now = DT_NOBEGIN; /* what is due is the worker's to release */
 	}
 	else if (now > clock.released_through)
@@ -458,7 +458,7 @@ awaits_restored_clock(DelayQueue *queue)
 	return !has_state;
 }
 
-/* Sees to it that a row gets released, whoever inserted it or moved its due time. */
+/* Sees to it that a row gets released, whoever inserted it or changed its times. */
 PG_FUNCTION_INFO_V1(delay_row_written);
 Datum
 delay_row_written(PG_FUNCTION_ARGS)
@@ -479,8 +479,12 @@ delay_row_written(PG_FUNCTION_ARGS)
 	due_at = DatumGetTimestampTz(
 		heap_getattr(row, queue->due_at, RelationGetDescr(trigger->tg_relation), &isnull));
 
-	if (OidIsValid(queue->release_to))
-		release_note_row(queue, due_at, !heap_attisnull(row, queue->retry_at, NULL));
+	if (OidIsValid(queue->release_to) && heap_attisnull(row, queue->retry_at, NULL))
+		release_note_row(queue, due_at);
+	else if (OidIsValid(queue->release_to))
+		release_note_rejected(
+			queue, DatumGetTimestampTz(
+					   heap_getattr(row, queue->retry_at, trigger->tg_relation->rd_att, &isnull)));
 	else if (!awaits_restored_clock(queue))
 	{
 		lock_clock(queue, &clock);

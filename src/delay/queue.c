@@ -48,8 +48,10 @@ delay_find_trigger(Oid relid)
 void
 delay_create_trigger(Oid relid, bool indexed)
 {
-	catalog_execute("CREATE OR REPLACE TRIGGER " DELAY_TRIGGER " AFTER INSERT OR UPDATE OF due_at "
+	catalog_execute("CREATE OR REPLACE TRIGGER " DELAY_TRIGGER
+					" AFTER INSERT OR UPDATE OF due_at%s "
 					"ON %s FOR EACH ROW EXECUTE FUNCTION stream_state.delay_row_written(%s)",
+					get_attnum(relid, "retry_at") != InvalidAttrNumber ? ", retry_at" : "",
 					catalog_relation_sql(relid), indexed ? "'indexed'" : "");
 }
 

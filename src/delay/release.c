@@ -136,7 +136,7 @@ move_batch(Job *job, DelayQueue *queue, bool rejected)
 	if (whole)
 		state->after = *(DelayItem *) llast(items);
 	else if (!rejected)
-		job_request_at_commit(&retry_job, queue->relid, job_backoff(1));
+		release_note_rejected(queue, state->retry_at);
 	batch_end(job, delivery.ntried, !whole);
 	return !whole || list_length(items) == room;
 }
@@ -261,13 +261,23 @@ static const JobKind release_job = {
 static const JobKind retry_job = {
 	.name = "retrying rejected values", .find = find_queues, .run = run_retry};
 
-/* Call for a row that this transaction has written to a queue with release_to. */
+/* Call for a row without a retry_at that this transaction has written to a queue with release_to.
+ */
 void
-release_note_row(const DelayQueue *queue, TimestampTz due_at, bool rejected)
+release_note_row(const DelayQueue *queue, TimestampTz due_at)
 {
-	job_request_at_commit(rejected ? &retry_job : &release_job, queue->relid,
+	job_request_at_commit(&release_job, queue->relid,
 						  queue->event_clock ? JOB_AT_ONCE :
 											   clock_elapsed(GetCurrentTimestamp(), due_at));
+}
+
+/* Likewise for a row with one. */
+void
+release_note_rejected(const DelayQueue *queue, TimestampTz retry_at)
+{
+	int64 wait = clock_elapsed(GetCurrentTimestamp(), retry_at);
+
+	job_request_at_commit(&retry_job, queue->relid, Min(wait, job_backoff(INT_MAX)));
 }
 
 /* Call after DDL on a queue, which may have mended or restored it. */

@@ -8,7 +8,8 @@
 #include "delay/queue.h"
 
 extern void release_init(void);
-extern void release_note_row(const DelayQueue *queue, TimestampTz due_at, bool rejected);
+extern void release_note_row(const DelayQueue *queue, TimestampTz due_at);
+extern void release_note_rejected(const DelayQueue *queue, TimestampTz retry_at);
 extern void release_note_definition(Oid relid);
 
 #endif /* STREAM_STATE_DELAY_RELEASE_H */

@@ -43,6 +43,9 @@ $node->sql(q{TRUNCATE arrivals;
 	SELECT delay('by_event', n, to_timestamp(t)) FROM (VALUES (1, 0), (2, 30), (3, 61)) e (n, t)});
 $node->becomes($arrived, '1', 'a queue on event time delivers too');
 
+$node->sql(q{TRUNCATE arrivals; BEGIN; SELECT delay('q', 1); UPDATE q SET retry_at = now(); COMMIT});
+$node->becomes($arrived, '1', 'a value whose retry_at is set by hand arrives');
+
 $node->sql(q{TRUNCATE arrivals; SELECT delay('q', v) FROM unnest('{1, 100, 2, 101, 3}'::int[]) v});
 $node->becomes($arrived, '1,2,3', 'rejected values hold up no other');
 is($node->sql(q{SELECT count(*) FROM q WHERE error LIKE '%foreign key%'}), 2, 'they are kept');
@@ -55,6 +58,11 @@ $node->sql(q{TRUNCATE arrivals; SELECT delay('q', 102)});
 $node->becomes('SELECT count(error) FROM q', 1, 'another is rejected');
 $node->sql(q{INSERT INTO allowed VALUES (102); UPDATE q SET due_at = now() + '7 s'; SELECT delay('q', 1)});
 $node->becomes($arrived, '1,102', 'a rejected value can be postponed past its retry');
+
+$node->sql(q{TRUNCATE arrivals; SELECT delay('q', 103)});
+$node->await('SELECT count(error) FROM q', 1);
+$node->sql('BEGIN; UPDATE q SET retry_at = NULL, error = NULL; INSERT INTO allowed VALUES (103); COMMIT');
+$node->becomes($arrived, '103', 'a value whose retry_at is cleared by hand arrives');
 
 # A prepared transaction also serves to hold a lock.
 $node->sql(q{
