@@ -28,8 +28,7 @@
 static int allowed_rows;
 static int64 began_at;
 
-/* A clock that stands still while inserts wait for locks in vain: smaller batches would not help.
- */
+/* A clock that stops while inserts wait for locks in vain, since smaller batches would not help. */
 static int64
 working_time(void)
 {
@@ -77,15 +76,9 @@ batch_end(Job *job, int nrows, bool any_rejected)
 		job->wasted += elapsed;
 
 	/* A pass keeps its limit, because a later row may be the one that needs it. */
-	while (job->max_timeouts == 0 && job->timeouts > 0 && nrows > 0)
-	{
-		Job shorter = *job;
-
-		shorter.timeouts--;
-		if (elapsed > job_limit(&shorter) / 2)
-			break;
+	while (job->max_timeouts == 0 && job->timeouts > 0 && nrows > 0 &&
+		   elapsed <= job_limit_after(job, job->timeouts - 1) / 2)
 		job->timeouts--;
-	}
 }
 
 /*
@@ -95,10 +88,7 @@ batch_end(Job *job, int nrows, bool any_rejected)
 bool
 batch_gives_up(Job *job, int64 patience)
 {
-	Job before = *job;
-
-	before.timeouts--;
-	if (job->timeouts < 2 || job_limit(&before) < patience)
+	if (job->timeouts < 2 || job_limit_after(job, job->timeouts - 1) < patience)
 		return false;
 	job->timeouts = 0;
 	return true;

@@ -74,7 +74,7 @@ send_request(const JobRequest *request, bool can_retry)
 	if (fits)
 		shared->requests[shared->nrequests++] = *request;
 	else if (!can_retry)
-		shared->requests_lost = true;
+		shared->news |= NEWS_REQUESTS_LOST;
 	if (request->due < shared->launcher_wakes_at - LAUNCHER_TICK ||
 		shared->nrequests >= MAX_REQUESTS / 4)
 		shared_wake_launcher();
@@ -148,14 +148,14 @@ job_end_transaction(XactEvent event)
 	pending = NULL;
 }
 
-/* How long users' code may run in one step of a job. */
+/* How long users' code may run in one step of a job, after so many timeouts. */
 int64
-job_limit(const Job *job)
+job_limit_after(const Job *job, int timeouts)
 {
-	if (job->timeouts == 0)
+	if (timeouts == 0)
 		return job->share;
 	return Max(job_kind(job->key.kind)->second_limit, 2 * JOB_FIRST_LIMIT)
-		   << Min(job->timeouts - 1, MAX_DOUBLINGS);
+		   << Min(timeouts - 1, MAX_DOUBLINGS);
 }
 
 /* How long to wait after so many attempts in vain: a second, doubling to half a minute. */

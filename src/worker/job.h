@@ -55,7 +55,8 @@ extern void job_request_patiently(const JobKind *kind, Oid relid, TransactionId 
 extern void job_request_at_commit(const JobKind *kind, Oid relid, int64 wait);
 extern void job_end_transaction(XactEvent event);
 
-extern int64 job_limit(const Job *job);
+#define job_limit(job) job_limit_after(job, (job)->timeouts)
+extern int64 job_limit_after(const Job *job, int timeouts);
 extern int64 job_backoff(int attempts);
 extern bool job_may_log(Oid relid, int sqlerrcode);
 

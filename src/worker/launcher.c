@@ -141,16 +141,19 @@ admit_deferred(void)
 	}
 }
 
-static void
+/* Moves the requests from shared memory to the queue, and returns the news. */
+static int
 admit_requests(void)
 {
 	static JobRequest requests[MAX_REQUESTS];
 	int count;
+	int news;
 
 	LWLockAcquire(worker_shared->lock, LW_EXCLUSIVE);
 	count = worker_shared->nrequests;
 	memcpy(requests, worker_shared->requests, count * sizeof(JobRequest));
-	worker_shared->nrequests = 0;
+	news = worker_shared->news;
+	worker_shared->nrequests = worker_shared->news = 0;
 	LWLockRelease(worker_shared->lock);
 
 	for (int i = 0; i < count; i++)
@@ -162,18 +165,7 @@ admit_requests(void)
 			queue_request(&requests[i].key, requests[i].due);
 	}
 	admit_deferred();
-}
-
-static bool
-take_flag(bool *flag)
-{
-	bool was_set;
-
-	LWLockAcquire(worker_shared->lock, LW_EXCLUSIVE);
-	was_set = *flag;
-	*flag = false;
-	LWLockRelease(worker_shared->lock);
-	return was_set;
+	return news;
 }
 
 /* Returns when it should be called again. */
@@ -182,18 +174,17 @@ direct_workers(void)
 {
 	static int64 list_at;
 	bool lost_worker = pool_collect(); /* its database may be gone */
-	bool look_everywhere = take_flag(&worker_shared->requests_lost) || clock_was_set_forward();
+	int news = admit_requests();
+	bool look_everywhere = (news & NEWS_REQUESTS_LOST) || clock_was_set_forward();
 	int64 next_due;
 	int64 next_look;
 
-	admit_requests();
-	if (take_flag(&worker_shared->databases_changed) || lost_worker || look_everywhere ||
-		clock_monotonic() >= list_at)
+	if ((news & NEWS_DATABASES) || lost_worker || look_everywhere || clock_monotonic() >= list_at)
 	{
 		list_databases(look_everywhere);
 		list_at = job_time_after(LIST_DATABASES_EVERY);
 	}
-	if (take_flag(&worker_shared->settings_changed))
+	if (news & NEWS_SETTINGS)
 		pool_retire_all();
 
 	next_due = queue_advance();

@@ -24,21 +24,27 @@
 #define PREEMPT_AFTER (500 * JOB_MSEC)	/* a slow job runs at least this long */
 #define SHORTAGE_LASTS (2 * JOB_SECOND) /* after the server has refused a process */
 
+/* How long a job may keep its worker; see README. */
+typedef enum JobClass
+{
+	JOB_QUICK,
+	JOB_HOUSEKEEPING,
+	JOB_SLOW
+} JobClass;
+
 /* What the launcher knows of a slot. */
 typedef struct Worker
 {
 	WorkerSlot *slot;
 	BackgroundWorkerHandle *handle; /* NULL if it has no process */
-	Oid dbid;
-	bool leaving;		 /* has the process been told to exit? */
-	bool terminated;	 /* in the middle of a job? */
-	bool overdue;		 /* for ignoring a time limit? */
-	int64 first_done_at; /* 0 until the process has finished a job */
+	bool leaving;					/* has the process been told to exit? */
+	bool terminated;				/* in the middle of a job? */
+	bool overdue;					/* for ignoring a time limit? */
+	int64 first_done_at;			/* 0 until the process has finished a job */
 
-	QueuedJob *job;	  /* NULL if it is idle */
-	bool job_is_slow; /* did that come from the slow jobs? */
-	bool job_begun;	  /* false while the job waits for the process to be replaced */
-	int64 since;	  /* when it became busy or idle */
+	QueuedJob *job; /* NULL if it is idle */
+	bool job_begun; /* false while the job waits for the process to be replaced */
+	int64 since;	/* when it became busy or idle */
 } Worker;
 
 /* NOLINTBEGIN(bugprone-macro-parentheses): it declares its argument */
@@ -184,29 +190,21 @@ finish_job(Worker *worker, const WorkerSlot *slot)
 		worker->first_done_at = worker->since;
 }
 
+static JobClass
+class_of(const QueuedJob *queued)
+{
+	if (job_kind(queued->job.key.kind)->housekeeping)
+		return JOB_HOUSEKEEPING;
+	return queued->job.timeouts > 0 ? JOB_SLOW : JOB_QUICK;
+}
+
 static int
-count_slow_jobs(void)
+count_running(JobClass wanted)
 {
 	int count = 0;
 
 	foreach_worker(worker)
-		count += worker->job != NULL && worker->job_is_slow;
-	return count;
-}
-
-static bool
-is_housekeeping(const QueuedJob *queued)
-{
-	return job_kind(queued->job.key.kind)->housekeeping;
-}
-
-static int
-count_housekeeping(void)
-{
-	int count = 0;
-
-	foreach_worker(worker)
-		count += worker->job != NULL && is_housekeeping(worker->job);
+		count += worker->job != NULL && class_of(worker->job) == wanted;
 	return count;
 }
 
@@ -214,7 +212,7 @@ count_housekeeping(void)
 static int
 room_for_quick_jobs(void)
 {
-	return capacity - count_slow_jobs() - count_housekeeping();
+	return capacity - count_running(JOB_SLOW) - count_running(JOB_HOUSEKEEPING);
 }
 
 static void
@@ -273,12 +271,11 @@ begin_job(Worker *worker)
 	Job *job = &worker->job->job;
 
 	job->share = fair_share();
-	worker->dbid = job->key.dbid;
 	worker->job_begun = true;
 
 	LWLockAcquire(worker_shared->lock, LW_EXCLUSIVE);
 	if (worker->handle == NULL)
-		*slot = (WorkerSlot){.dbid = worker->dbid};
+		*slot = (WorkerSlot){.dbid = job->key.dbid};
 	slot->job = *job;
 	slot->state = SLOT_RUNNING;
 	if (slot->pid != 0)
@@ -301,7 +298,7 @@ supervise(Worker *worker, const WorkerSlot *slot, int64 now)
 		worker->overdue = true;
 		retire(worker, true);
 	}
-	else if (database_is_wanted(worker->dbid))
+	else if (database_is_wanted(slot->dbid))
 		retire(worker, true);
 	else if (worker->job == NULL && now > worker->since + LINGER)
 		retire(worker, false);
@@ -352,14 +349,13 @@ pool_collect(void)
 static bool
 serves(const Worker *worker, const QueuedJob *queued)
 {
-	return worker->handle != NULL && !worker->leaving && worker->dbid == queued->job.key.dbid;
+	return worker->handle != NULL && !worker->leaving && worker->slot->dbid == queued->job.key.dbid;
 }
 
 static void
 assign(Worker *worker, QueuedJob *queued)
 {
 	worker->job = queued;
-	worker->job_is_slow = queued->state == QUEUE_SLOW;
 	worker->job_begun = false;
 	worker->since = clock_monotonic();
 	queue_take(queued);
@@ -426,7 +422,7 @@ preempt(int64 limit, bool for_quick_job, int64 now)
 
 	foreach_worker(worker)
 	{
-		if (worker->job == NULL || !worker->job_is_slow)
+		if (worker->job == NULL || class_of(worker->job) != JOB_SLOW)
 			continue;
 		if (worker->terminated) /* its place is about to be free */
 			return;
@@ -436,7 +432,7 @@ preempt(int64 limit, bool for_quick_job, int64 now)
 			(victim == NULL || worker->since > victim->since))
 			victim = worker;
 	}
-	if (victim != NULL && (victim != oldest || (for_quick_job && count_slow_jobs() == 1)))
+	if (victim != NULL && (victim != oldest || (for_quick_job && count_running(JOB_SLOW) == 1)))
 		retire(victim, true);
 }
 
@@ -446,7 +442,7 @@ quick_job_is_running(int64 now)
 {
 	foreach_worker(worker)
 	{
-		if (worker->job != NULL && !worker->job_is_slow && !is_housekeeping(worker->job) &&
+		if (worker->job != NULL && class_of(worker->job) == JOB_QUICK &&
 			now - worker->since < 2 * JOB_FIRST_LIMIT)
 			return true;
 	}
@@ -457,8 +453,8 @@ quick_job_is_running(int64 now)
 static bool
 may_start(const QueuedJob *queued)
 {
-	return !is_housekeeping(queued) ||
-		   count_housekeeping() < Max(capacity - 1 - Min(count_slow_jobs(), 1), 1);
+	return class_of(queued) != JOB_HOUSEKEEPING ||
+		   count_running(JOB_HOUSEKEEPING) < Max(capacity - 1 - Min(count_running(JOB_SLOW), 1), 1);
 }
 
 /* Starts slow jobs until "most" of them are running, or only "spare" workers are left. */
@@ -468,7 +464,7 @@ dispatch_slow(int most, int spare)
 	QueuedJob *queued;
 	Worker *worker;
 
-	while ((queued = queue_first_slow()) != NULL && count_slow_jobs() < most &&
+	while ((queued = queue_first_slow()) != NULL && count_running(JOB_SLOW) < most &&
 		   room_for_quick_jobs() > spare && (worker = choose_worker(queued)) != NULL)
 		assign(worker, queued);
 }

@@ -25,8 +25,7 @@ WorkerShared *worker_shared;
 int max_workers = 4;
 
 /* What this transaction has done. */
-static bool changed_databases;
-static bool changed_settings;
+static int pending_news;
 
 void
 shared_init(void)
@@ -94,8 +93,8 @@ evict_workers(Oid dbid)
 void
 shared_note_access(ObjectAccessType access, Oid classid, Oid objectid)
 {
-	changed_settings |= classid == DbRoleSettingRelationId;
-	changed_databases |= classid == DatabaseRelationId;
+	pending_news |= classid == DbRoleSettingRelationId ? NEWS_SETTINGS : 0;
+	pending_news |= classid == DatabaseRelationId ? NEWS_DATABASES : 0;
 	if (classid != DatabaseRelationId || access != OAT_DROP)
 		return;
 
@@ -107,16 +106,15 @@ shared_note_access(ObjectAccessType access, Oid classid, Oid objectid)
 	}
 }
 
+/* Call once the transaction has ended. */
 void
 shared_end_transaction(XactEvent event)
 {
-	if (likely(!changed_databases && !changed_settings) ||
-		(event != XACT_EVENT_COMMIT && event != XACT_EVENT_PREPARE && event != XACT_EVENT_ABORT))
+	if (likely(pending_news == 0))
 		return;
 	LWLockAcquire(worker_shared->lock, LW_EXCLUSIVE);
-	worker_shared->databases_changed |= changed_databases;
-	worker_shared->settings_changed |= changed_settings;
+	worker_shared->news |= pending_news;
 	shared_wake_launcher();
 	LWLockRelease(worker_shared->lock);
-	changed_databases = changed_settings = false;
+	pending_news = 0;
 }

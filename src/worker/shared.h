@@ -18,6 +18,11 @@
 /* The launcher looks at the requests and the workers this often, while there are any. */
 #define LAUNCHER_TICK (50 * JOB_MSEC)
 
+/* News for the launcher. */
+#define NEWS_DATABASES 0x1 /* one was created, altered or dropped */
+#define NEWS_SETTINGS 0x2  /* of a database or a role, which a process reads only once */
+#define NEWS_REQUESTS_LOST 0x4
+
 typedef struct JobRequest
 {
 	JobKey key;
@@ -37,8 +42,8 @@ typedef enum SlotState
 /* One worker.  The launcher sets SLOT_IDLE and SLOT_RUNNING, and the worker the other states. */
 typedef struct WorkerSlot
 {
-	Oid dbid;
-	pid_t pid;	  /* 0 unless a process has the slot */
+	Oid dbid;  /* changes only while the slot has no process, so it can be read without the lock */
+	pid_t pid; /* 0 unless a process has the slot */
 	Latch *latch; /* that process's */
 	bool leaving; /* it takes no further job */
 	SlotState state;
@@ -58,9 +63,7 @@ typedef struct WorkerShared
 	LWLock *lock;	 /* protects all the rest; no other lock is taken under it */
 	Latch *launcher; /* NULL while there is none */
 	int64 launcher_wakes_at;
-	bool databases_changed;
-	bool settings_changed; /* those of a database or a role, which a process reads only once */
-	bool requests_lost;
+	int news;
 	int nrequests;
 	JobRequest requests[MAX_REQUESTS];
 	RecentMessage messages[RECENT_MESSAGES];
