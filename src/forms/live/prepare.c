@@ -539,7 +539,9 @@ live_plan_statement(planner_hook_type planner, Query *query, const char *text, i
 void
 live_finish_query(PlannerInfo *root)
 {
-	live_check_inlined(root, planning_has_calls);
+	/* The planner lists each function that it inlines among the dependencies of the plan. */
+	if (planning_has_calls || root->glob->invalItems != NIL)
+		live_check_inlined(root, planning_has_calls);
 	if (planning_has_calls)
 		live_check_joins(root);
 }
