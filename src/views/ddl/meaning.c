@@ -12,17 +12,23 @@
  * column, and the whole row of a view; those are looked for among the types in each view.
  *
  * A statement cannot see a target that another transaction is creating, nor materialize a change
- * that has yet to commit.  So they wait for each other: on the relation of a row type, and for all
- * other objects on one lock for the database, which changes share and so do new targets.
+ * that has yet to commit.  So they wait for each other: on the relation of a row type, on a lock
+ * that stands for a function or another type, and for all other objects on one lock for the
+ * database.  Changes share these locks, and so do new targets.
  */
 #include "postgres.h"
 
 #include "access/xact.h"
+#include "catalog/dependency.h"
+#include "catalog/pg_amop.h"
 #include "catalog/pg_amproc.h"
 #include "catalog/pg_cast.h"
 #include "catalog/pg_class.h"
 #include "catalog/pg_collation.h"
+#include "catalog/pg_constraint.h"
 #include "catalog/pg_database.h"
+#include "catalog/pg_namespace.h"
+#include "catalog/pg_opclass.h"
 #include "catalog/pg_proc.h"
 #include "catalog/pg_ts_config.h"
 #include "catalog/pg_ts_dict.h"
@@ -52,13 +58,20 @@
 #define CHANGING RowExclusiveLock
 #define MATERIALIZING ShareLock
 
+/* Functions and types share this many locks, so that a long script cannot fill the lock table. */
+#define OBJECT_LOCKS 1024
+
 static MeaningStatement *running; /* the innermost; an event trigger can run others inside one */
 
 /* Call before looking for the targets that a change affects, or for what a new one depends on. */
 static void
-lock_meanings(LOCKMODE mode)
+lock_meaning(Oid classid, Oid objectid, LOCKMODE mode)
 {
-	LockDatabaseObject(ProcedureRelationId, InvalidOid, 0, mode);
+	bool has_own = classid == ProcedureRelationId || classid == TypeRelationId;
+
+	Assert(mode == CHANGING || mode == MATERIALIZING);
+	LockDatabaseObject(ProcedureRelationId, InvalidOid, has_own ? 1 + objectid % OBJECT_LOCKS : 0,
+					   mode);
 }
 
 static void
@@ -123,7 +136,7 @@ meaning_note_access(ObjectAccessType access, Oid classid, Oid objectid)
 {
 	if (running == NULL || !changes_results(access, classid, objectid) || !is_following())
 		return;
-	lock_meanings(CHANGING);
+	lock_meaning(classid, objectid, CHANGING);
 	note_targets(affected_linked(classid, objectid));
 }
 
@@ -146,8 +159,8 @@ note_domain(const AlterDomainStmt *statement)
 
 	if ((statement->subtype != 'C' && statement->subtype != 'O') || dump_sent(CMDTAG_ALTER_DOMAIN))
 		return;
-	lock_meanings(CHANGING);
 	domain = typenameTypeId(NULL, makeTypeNameFromNameList(statement->typeName));
+	lock_meaning(TypeRelationId, domain, CHANGING);
 	note_users_of_type(affected_among(affected_linked(TypeRelationId, domain)), domain, true);
 }
 
@@ -159,7 +172,7 @@ note_statement(const Node *command)
 		note_domain((const AlterDomainStmt *) command);
 	else if (IsA(command, AlterTSConfigurationStmt) || IsA(command, AlterTSDictionaryStmt))
 	{
-		lock_meanings(CHANGING);
+		lock_meaning(TSConfigRelationId, InvalidOid, CHANGING);
 		note_users_of_type(affected_all(), REGCONFIGOID, false);
 		note_users_of_type(affected_all(), REGDICTIONARYOID, false);
 	}
@@ -292,10 +305,54 @@ compare_fields(Oid relid, const DdlBefore *was, void *before)
 		note_users_of_type(affected_reading(relid), type, false);
 }
 
+/* Does an object act on the one that it depends on, without being named in a query? */
+static bool
+acts_unnamed(const ObjectAddress *object)
+{
+	if (object->classId == ConstraintRelationId)
+		return !OidIsValid(catalog_relation_of(object->classId, object->objectId));
+	return object->classId == CastRelationId || object->classId == OperatorClassRelationId ||
+		   object->classId == AccessMethodOperatorRelationId ||
+		   object->classId == AccessMethodProcedureRelationId;
+}
+
+/* Locks an object against change, and then all that its meaning depends on. */
+static void
+lock_used(ObjectAddresses *seen, Oid classid, Oid objectid)
+{
+	ObjectAddress object;
+	ListCell *cell;
+
+	ObjectAddressSet(object, classid, objectid);
+	if (uses_is_built_in(objectid) || classid == NamespaceRelationId ||
+		object_address_present(&object, seen))
+		return;
+	check_stack_depth();
+	add_exact_object_address(&object, seen);
+	lock_meaning(classid, objectid, MATERIALIZING);
+
+	foreach(cell, classid == TypeRelationId ? uses_add_type(NIL, objectid) : NIL)
+		lock_used(seen, TypeRelationId, lfirst_oid(cell));
+	foreach(cell, catalog_references(classid, objectid))
+	{
+		const ObjectAddress *used = lfirst(cell);
+
+		lock_used(seen, used->classId, used->objectId);
+	}
+	foreach(cell, catalog_dependents(classid, objectid))
+	{
+		const ObjectAddress *dependent = lfirst(cell);
+
+		if (acts_unnamed(dependent))
+			lock_used(seen, dependent->classId, dependent->objectId);
+	}
+}
+
 /* Locks a view's functions and types against change.  Returns false if none of them can change. */
 static bool
 lock_uses(const Uses *uses)
 {
+	ObjectAddresses *seen = new_object_addresses();
 	bool changeable = uses_any_user_function(uses);
 	ListCell *cell;
 
@@ -306,9 +363,15 @@ lock_uses(const Uses *uses)
 		changeable |= !uses_is_built_in(type) || type == REGCONFIGOID || type == REGDICTIONARYOID;
 		if (OidIsValid(get_typ_typrelid(type)))
 			LockRelationOid(get_typ_typrelid(type), AccessShareLock);
+		lock_used(seen, TypeRelationId, type);
+	}
+	foreach(cell, uses->functions)
+	{
+		if (uses_is_user_function(lfirst_oid(cell)))
+			lock_used(seen, ProcedureRelationId, lfirst_oid(cell));
 	}
 	if (changeable)
-		lock_meanings(MATERIALIZING);
+		lock_meaning(InvalidOid, InvalidOid, MATERIALIZING);
 	return changeable;
 }
 
