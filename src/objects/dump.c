@@ -23,10 +23,24 @@
 static DumpStep step;
 static Oid loaded;
 
+/* Has the latest dump created or loaded a table?  Its DROP commands all come before that. */
+static bool past_drops;
+
 bool
 dump_has_settings(void)
 {
 	return !check_function_bodies && namespace_search_path[0] == '\0';
+}
+
+/* Call for each top-level utility statement.  Every dump begins with this SET. */
+void
+dump_note_header(const Node *command)
+{
+	const VariableSetStmt *set = (const VariableSetStmt *) command;
+
+	if (IsA(command, VariableSetStmt) && set->name != NULL &&
+		strcmp(set->name, "check_function_bodies") == 0)
+		past_drops = false;
 }
 
 static DumpStep
@@ -34,6 +48,9 @@ classify_utility(Node *command)
 {
 	if (IsA(command, VariableSetStmt) || IsA(command, TransactionStmt))
 		return DUMP_CONTROL;
+	if (IsA(command, DropStmt) && past_drops)
+		return DUMP_NO_STEP;
+	past_drops |= IsA(command, CreateStmt);
 	if (IsA(command, TruncateStmt) || GetCommandLogLevel(command) == LOGSTMT_DDL)
 		return DUMP_DDL;
 	if (!IsA(command, CopyStmt) || !((CopyStmt *) command)->is_from)
@@ -66,6 +83,7 @@ dump_begin_statement(const PlannedStmt *plan, ParamListInfo params, Oid *table)
 		step = classify_utility(plan->utilityStmt);
 	else
 		step = params == NULL ? classify_query(plan) : DUMP_NO_STEP;
+	past_drops |= OidIsValid(loaded);
 	*table = loaded;
 	return step;
 }

@@ -18,6 +18,7 @@ typedef enum DumpStep
 } DumpStep;
 
 extern bool dump_has_settings(void);
+extern void dump_note_header(const Node *command);
 extern DumpStep dump_begin_statement(const PlannedStmt *plan, ParamListInfo params, Oid *table);
 extern bool dump_is_running(void);
 extern bool dump_sent(CommandTag command);

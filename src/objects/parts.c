@@ -72,16 +72,23 @@ find_parents(const ObjectKind *kind, Oid relid)
 	return parents;
 }
 
-/* The same for all kinds.  Some of them may not be objects, or not yet. */
+/* A relation, its parents of all kinds, and theirs.  Some of them may not be objects, or not yet.
+ */
 List *
-parts_parents(Oid relid)
+parts_with_parents(Oid relid)
 {
-	List *parents = NIL;
-	ListCell *cell;
+	List *found = list_make1_oid(relid);
+	ListCell *part;
+	ListCell *kind;
 
-	foreach(cell, kinds)
-		parents = list_concat(parents, find_parents(lfirst(cell), relid));
-	return parents;
+	foreach(part, found)
+	{
+		Oid next = lfirst_oid(part);
+
+		foreach(kind, kinds)
+			found = list_concat_unique_oid(found, find_parents(lfirst(kind), next));
+	}
+	return found;
 }
 
 static void

@@ -31,7 +31,7 @@ typedef struct Parts Parts;
 
 extern void parts_register(const ObjectKind *kind);
 extern bool parts_is_object(Oid relid);
-extern List *parts_parents(Oid relid);
+extern List *parts_with_parents(Oid relid);
 
 extern Parts *parts_remember(Oid relid);
 extern void parts_follow(const Parts *parts);

@@ -20,6 +20,7 @@
 #include "storage/lock.h"
 #include "tcop/pquery.h"
 #include "utils/acl.h"
+#include "utils/lsyscache.h"
 #include "utils/memutils.h"
 
 #include "common/catalog.h"
@@ -90,7 +91,7 @@ restore_mark(Oid relid)
 {
 	bool past_data = made_tables && dump_sent(CMDTAG_CREATE_TRIGGER);
 
-	Assert(dump_is_running());
+	Assert(dump_is_running() && relid != PARALLEL);
 	take_mark(relid);
 	data_end_by = clock_monotonic() + (past_data ? RESTORE_PAUSE * USECS_PER_SEC : USECS_PER_DAY);
 }
@@ -99,16 +100,28 @@ restore_mark(Oid relid)
 static void
 mark_with_parents(Oid relid)
 {
-	List *objects = parts_parents(relid);
 	ListCell *cell;
 
-	if (parts_is_object(relid))
-		restore_mark(relid);
-	foreach(cell, objects)
+	foreach(cell, parts_with_parents(relid))
 	{
-		restore_mark(lfirst_oid(cell));
-		objects = list_concat_unique_oid(objects, parts_parents(lfirst_oid(cell)));
+		if (lfirst_oid(cell) != relid || parts_is_object(relid))
+			restore_mark(lfirst_oid(cell));
 	}
+}
+
+/*
+ * Does loading this table mark anything?  Only for a role that could stop the worker anyway, with
+ * LOCK TABLE.  A dump has no rows for a store itself, so those are an application's.
+ */
+static bool
+load_is_marked(Oid table)
+{
+	bool missing = false;
+
+	return get_rel_relkind(table) == RELKIND_RELATION &&
+		   pg_class_aclcheck_ext(table, GetUserId(), ACL_INSERT, &missing) == ACLCHECK_OK &&
+		   pg_class_aclcheck_ext(table, GetUserId(), ACL_UPDATE | ACL_DELETE | ACL_TRUNCATE,
+								 &missing) == ACLCHECK_OK;
 }
 
 /* Call before a top-level utility statement runs, and before any query does. */
@@ -118,6 +131,8 @@ restore_begin_statement(const PlannedStmt *plan, ParamListInfo params)
 	DumpStep step;
 	Oid table;
 
+	if (plan->utilityStmt != NULL)
+		dump_note_header(plan->utilityStmt);
 	if (likely(!dump_has_settings()) || ActivePortal == NULL || ActivePortal->name[0] != '\0' ||
 		(plan->utilityStmt == NULL &&
 		 !(plan->canSetTag && list_member_ptr(ActivePortal->stmts, plan))))
@@ -134,7 +149,7 @@ restore_begin_statement(const PlannedStmt *plan, ParamListInfo params)
 	}
 	else if (!made_tables && (step == DUMP_DDL || OidIsValid(table)))
 		take_mark(PARALLEL);
-	if (OidIsValid(table) && pg_class_aclcheck(table, GetUserId(), ACL_INSERT) == ACLCHECK_OK)
+	if (OidIsValid(table) && load_is_marked(table))
 		mark_with_parents(table);
 }
 

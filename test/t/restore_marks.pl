@@ -95,14 +95,18 @@ for my $case (
 	is($node->sql($restoring, $name), '', "$name: and no mark is left");
 }
 
-# A session that only looks like a restore, and fails to load a queue.
+# A session that only looks like a restore, writes a store, and may do no more to a queue than add values.
 {
 	my $gate = new_database('lookalike');
 	my $session = $node->session('lookalike');
 
+	$node->sql(
+		q{GRANT INSERT ON bystander TO other; SELECT stream_state.create_store('written', 'k int', 'int')},
+		'lookalike');
 	$node->block(
 		$session,
-		qq{SET ROLE other; SET application_name = pg_restore; $as_dump INSERT INTO public.bystander DEFAULT VALUES;
+		qq{SET application_name = pg_restore; $as_dump INSERT INTO public.written VALUES (1, 1);
+		   SET ROLE other; INSERT INTO public.bystander DEFAULT VALUES;
 		   SELECT pg_catalog.pg_advisory_xact_lock(1)}, 'advisory');
 	is($node->sql($restoring, 'lookalike'), '', 'settings and a name mark nothing');
 	bystander_delivers('lookalike');
@@ -172,6 +176,30 @@ for my $case (
 			'plain') =~ s/^\s+//r,
 		"1\n0",
 		'delay returns what is due, and marks nothing');
+}
+
+# A dump drops each part by name, but a later migration on its connection does not.
+{
+	new_database('migrated')->quit;
+	my $left = q{SELECT count(*) FROM pg_catalog.pg_class WHERE relname ~ '^(store|timed)'};
+
+	$node->sql(
+		qq{SET client_min_messages = warning;\n\\i $dumps/plain
+		   SELECT stream_state.create_delay('public.timed', 'int', '60 s', 'event');
+		   DROP FOREIGN TABLE public.store; DROP TABLE public.timed}, 'migrated');
+	is($node->sql($left, 'migrated'), 0, 'a drop after a dump takes the parts along');
+}
+
+# Only a target's own tables may be loaded with a NULL that a domain forbids.
+{
+	$node->sql(
+		q{CREATE DOMAIN required AS int NOT NULL; CREATE TABLE strict_rows (n required);
+		  CREATE TABLE forged (CONSTRAINT stream_state_view CHECK ('ranks'::regclass IS NOT NULL),
+			CONSTRAINT stream_state_log CHECK ('strict_rows'::regclass IS NOT NULL));
+		  ALTER TABLE forged OWNER TO other}, 'migrated');
+	my (undef, undef, $error) = $node->psql('migrated', "$as_dump\nCOPY public.strict_rows FROM stdin;\n\\N\n\\.\n");
+
+	like($error, qr/does not allow null values/, "another role's link does not lift a table's constraints");
 }
 unlike(slurp_file($node->logfile), qr/rejected/, 'the worker met no half-restored table');
 

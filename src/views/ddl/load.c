@@ -15,6 +15,7 @@
 #include "access/table.h"
 #include "catalog/namespace.h"
 #include "catalog/pg_authid.h"
+#include "catalog/pg_constraint.h"
 #include "catalog/pg_type.h"
 #include "commands/copy.h"
 #include "commands/copyfrom_internal.h"
@@ -35,7 +36,6 @@
 
 #include "common/catalog.h"
 #include "objects/dump.h"
-#include "objects/link.h"
 #include "objects/parts.h"
 #include "views/ddl/load.h"
 #include "views/plan/uses.h"
@@ -223,20 +223,18 @@ replace_input_functions(CopyFromState copy, TupleDesc desc)
 	}
 }
 
-/* Goes by the links alone, because a restore creates the guard triggers after the rows. */
+/* Goes by links and owners alone, because a restore creates the guard triggers after the rows. */
 static bool
-belongs_to_target(Relation rel)
+belongs_to_target(Oid relid)
 {
 	ListCell *cell;
 
-	/* A changelog is a part of the target's store. */
-	foreach(cell, parts_parents(RelationGetRelid(rel)))
+	foreach(cell, parts_with_parents(relid))
 	{
-		if (link_sources(lfirst_oid(cell), LINK_STORE) != NIL)
+		if (OidIsValid(get_relation_constraint_oid(lfirst_oid(cell), LINK_VIEW, true)))
 			return true;
 	}
-	return OidIsValid(link_target(rel, LINK_VIEW)) ||
-		   link_sources(RelationGetRelid(rel), LINK_LOG) != NIL;
+	return false;
 }
 
 /* Is it a COPY as a dump writes it, which the user may run?  The server deals with any other. */
@@ -285,7 +283,8 @@ load_run(const Node *command, QueryCompletion *completion)
 		return false;
 	discard = target_read_links(rel, &links) && !OidIsValid(links.log);
 	ours = is_permitted_load(statement, RelationGetRelid(rel)) &&
-		   (discard || (belongs_to_target(rel) && has_constrained_column(RelationGetDescr(rel))));
+		   (discard || (belongs_to_target(RelationGetRelid(rel)) &&
+						has_constrained_column(RelationGetDescr(rel))));
 	if (ours)
 	{
 		uint64 count = copy_rows(statement, rel, discard);
