@@ -14,6 +14,7 @@
 #include "catalog/namespace.h"
 #include "catalog/pg_namespace.h"
 #include "catalog/pg_trigger.h"
+#include "commands/extension.h"
 #include "miscadmin.h"
 #include "utils/fmgroids.h"
 #include "utils/guc.h"
@@ -86,11 +87,12 @@ check_trigger(Oid trigger)
 								"\"" ALLOW_SETTING "\".")));
 }
 
+/* The extension's own table has triggers too, and holds no state. */
 void
 citus_note_access(ObjectAccessType access, Oid classid, Oid objectid)
 {
 	if (access == OAT_POST_CREATE && classid == TriggerRelationId && !IsBinaryUpgrade &&
-		citus_is_loaded())
+		!creating_extension && citus_is_loaded())
 		check_trigger(objectid);
 }
 

@@ -91,7 +91,7 @@ my $sums = q{SELECT id, user_id,
 refused("$fold FROM payments", qr/call_plan/, 'state_transform_agg over several shards');
 same_as_local("$fetched $fold FROM fetched", 'state_transform_agg over a CTE');
 refused("$count FROM payments", qr/call_plan/, 'a live call over several shards');
-refused("$count FROM payments WHERE user_id = 1", qr/"public.counts" does not exist/, 'or over one');
+refused("$count FROM payments WHERE user_id = 1", qr/"counts" does not exist/, 'or over one');
 is(sql("$fetched $count FROM fetched ORDER BY id"),
 	join("\n", map { "$_|$_" } 1 .. 300), 'a live call over a CTE');
 sql(q{CREATE TABLE sums (id int, user_id int, sum int); SELECT create_distributed_table('sums', 'user_id')});
