@@ -238,18 +238,16 @@ on_process_utility(PlannedStmt *plan, const char *query, bool read_only_tree,
 	DdlStatement statement;
 	MeaningStatement meaning;
 	LiveStatement live;
-	bool was_filling;
 
 	if (context == PROCESS_UTILITY_TOPLEVEL)
 		restore_begin_statement(plan, params); /* the rest ask whether it is a dump's */
 	commands_check(plan->utilityStmt);
 	ddl_begin_statement(&statement, plan->utilityStmt, context);
-	statement_enter_utility(&live, plan->utilityStmt);
+	statement_enter(&live);
 	meaning_begin_statement(&meaning, plan->utilityStmt);
-	was_filling = live_filling_materialized_view;
 	PG_TRY();
 	{
-		live_begin_utility(plan->utilityStmt);
+		statement_begin_utility(&live, plan->utilityStmt);
 		if (!load_run(plan->utilityStmt, completion))
 			next_process_utility(plan, query, read_only_tree, context, params, env, dest,
 								 completion);
@@ -258,7 +256,6 @@ on_process_utility(PlannedStmt *plan, const char *query, bool read_only_tree,
 	}
 	PG_FINALLY();
 	{
-		live_filling_materialized_view = was_filling;
 		meaning_end_statement();
 		statement_leave(&live);
 		ddl_end_statement(&statement);

@@ -19,7 +19,7 @@
 
 #include "common/compat.h"
 #include "forms/live/check.h"
-#include "forms/live/entry.h"
+#include "forms/live/live.h"
 #include "forms/live/rules.h"
 #include "forms/site.h"
 

@@ -30,7 +30,7 @@ typedef struct Insert
 	Region each_row;
 	Region one_row;
 	Region untied;
-	bool has_row; /* has it fetched one that is yet to be settled? */
+	bool has_row; /* has it fetched one that is yet to be undone or kept? */
 	int trigger_depth;
 	ResultRelInfo *updated; /* if a BEFORE UPDATE trigger has made a call for the row */
 } Insert;
@@ -38,11 +38,11 @@ typedef struct Insert
 /* What a wrapped node needs. */
 typedef struct Wrapper
 {
-	Region *region;	 /* NULL where calls are kept */
-	Insert *settles; /* whose last row is over when this node is asked for another */
-	Region *shared;	 /* of the WITH query that this node is the top of */
-	bool is_filter;	 /* does this node filter or join rows in a subquery? */
-	Region *reader;	 /* the region that has asked such a node for a row */
+	Region *region;		 /* NULL where calls are kept */
+	Insert *ends_row_of; /* whose last row is over when this node is asked for another */
+	Region *shared;		 /* of the WITH query that this node is the top of */
+	bool is_filter;		 /* does this node filter or join rows in a subquery? */
+	Region *reader;		 /* the region that has asked such a node for a row */
 	ExecProcNodeMtd node;
 } Wrapper;
 
@@ -127,7 +127,7 @@ decide_row(Insert *insert, bool was_returned)
 
 /* Undoes or keeps the calls of the row that the INSERT has just dealt with, if there is one. */
 static void
-settle_row(Insert *insert, bool was_returned)
+end_row(Insert *insert, bool was_returned)
 {
 	if (insert->has_row && (insert->log.newest != NULL || has_any_untied_calls(insert)))
 		decide_row(insert, was_returned);
@@ -219,8 +219,8 @@ run_node(PlanState *node)
 {
 	const Wrapper *wrapper = find_wrapper(node);
 
-	if (is_running(wrapper->settles))
-		settle_row(wrapper->settles, false);
+	if (is_running(wrapper->ends_row_of))
+		end_row(wrapper->ends_row_of, false);
 	return run_in_region(node, wrapper, wrapper->region);
 }
 
@@ -229,12 +229,12 @@ static TupleTableSlot *
 run_source(PlanState *node)
 {
 	const Wrapper *wrapper = find_wrapper(node);
-	Insert *insert = wrapper->settles;
+	Insert *insert = wrapper->ends_row_of;
 	TupleTableSlot *row;
 
 	if (!is_running(insert))
 		return wrapper->node(node);
-	settle_row(insert, false);
+	end_row(insert, false);
 	row = run_in_region(node, wrapper, wrapper->region);
 	insert->has_row = !TupIsNull(row);
 	discard_next_row(&insert->discards);
@@ -246,7 +246,7 @@ static TupleTableSlot *
 run_insert(PlanState *node)
 {
 	const Wrapper *wrapper = find_wrapper(node);
-	Insert *insert = wrapper->settles;
+	Insert *insert = wrapper->ends_row_of;
 	UndoScope *outer = undo_scope;
 	TupleTableSlot *row;
 
@@ -254,7 +254,7 @@ run_insert(PlanState *node)
 	insert->log.outer = undo_current_log();
 	undo_scope = &insert->each_row.scope;
 	row = wrapper->node(node);
-	settle_row(insert, !TupIsNull(row));
+	end_row(insert, !TupIsNull(row));
 	undo_scope = outer;
 	return row;
 }
@@ -375,7 +375,7 @@ conflict_wrap_insert(Execution *execution, ModifyTableState *node)
 		insert->log.on_change = note_update_trigger;
 		insert->trigger_depth = events_trigger_depth();
 	}
-	wrap_node(execution, &node->ps, run_insert)->settles = insert;
+	wrap_node(execution, &node->ps, run_insert)->ends_row_of = insert;
 	return &insert->each_row;
 }
 
@@ -390,7 +390,7 @@ conflict_wrap_node(Execution *execution, PlanState *node, Region *region)
 void
 conflict_mark_source(Execution *execution, PlanState *node, const Region *rows)
 {
-	wrap_node(execution, node, run_source)->settles = rows->insert;
+	wrap_node(execution, node, run_source)->ends_row_of = rows->insert;
 }
 
 /* Marks a wrapped node as one whose rows may be passed over, and then keep their calls. */
@@ -398,7 +398,7 @@ void
 conflict_mark_skippable(Execution *execution, PlanState *node, const Region *rows)
 {
 	if (rows->scope.mode == UNDO_RECORD)
-		wrapper_of(execution, node)->settles = rows->insert;
+		wrapper_of(execution, node)->ends_row_of = rows->insert;
 }
 
 /* Marks a wrapped node as the top of a WITH query that has several readers. */

@@ -13,9 +13,9 @@
 #include "nodes/nodeFuncs.h"
 
 #include "common/compat.h"
+#include "forms/live/bind.h"
 #include "forms/live/check.h"
 #include "forms/live/drain.h"
-#include "forms/live/bind.h"
 #include "forms/site.h"
 
 typedef struct DrainWalk

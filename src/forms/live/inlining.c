@@ -25,8 +25,8 @@
 #include "utils/syscache.h"
 
 #include "forms/live/check.h"
-#include "forms/live/entry.h"
 #include "forms/live/inlining.h"
+#include "forms/live/live.h"
 #include "forms/scope.h"
 
 static List *forbidden;

@@ -17,7 +17,7 @@
 
 #include "common/clock.h"
 #include "forms/live/bind.h"
-#include "forms/live/prepare.h"
+#include "forms/live/live.h"
 #include "forms/live/replay.h"
 #include "forms/scope.h"
 #include "forms/skip.h"
@@ -33,7 +33,7 @@ typedef enum LiveStage
 	STAGE_ADMITTED, /* its condition holds */
 	STAGE_DATED,	/* it has a time, if it needs one */
 	STAGE_LOCKED,	/* the operator has the key's state */
-	STAGE_SETTLED	/* ignored or skipped, and the result is set */
+	STAGE_DONE		/* ignored or skipped, and the result is set */
 } LiveStage;
 
 /* One call in one execution. */
@@ -147,7 +147,7 @@ skip_event(LiveCall *live, const char *reason, int null_parameter)
 			live->plan->nkeys == 0 ? NULL :
 									 store_key_text(live->store, live->key, live->key_isnull));
 	live->binding->call.result = skip_result(op);
-	live->stage = STAGE_SETTLED;
+	live->stage = STAGE_DONE;
 }
 
 static inline void
@@ -157,7 +157,7 @@ admit_event(LiveCall *live)
 	if (live->condition >= 0 && !operator_flag(&live->binding->call, live->condition))
 	{
 		live->binding->call.result = operator_null();
-		live->stage = STAGE_SETTLED;
+		live->stage = STAGE_DONE;
 	}
 }
 
@@ -192,7 +192,7 @@ report_verdict(LiveCall *live, StoreVerdict verdict)
 	else if (verdict == STORE_EVENT_REFUSED)
 	{
 		live->binding->call.result = skip_result(live->plan->op);
-		live->stage = STAGE_SETTLED;
+		live->stage = STAGE_DONE;
 	}
 	else if (skip_is_first_ahead())
 		ereport(
@@ -243,7 +243,7 @@ look_ahead(LiveCall *live)
 	int parameter = live->plan->deferred[live->next];
 
 	reach(live, live->plan->op->parameters[parameter].role);
-	live->wanted = live->stage != STAGE_SETTLED && operator_needs(&live->binding->call, parameter);
+	live->wanted = live->stage != STAGE_DONE && operator_needs(&live->binding->call, parameter);
 }
 
 /* live_begin(plan, store, key values..., eager arguments...) */

@@ -27,9 +27,9 @@
 #include "nodes/supportnodes.h"
 
 #include "common/compat.h"
-#include "forms/live/check.h"
-#include "forms/live/entry.h"
 #include "forms/live/bind.h"
+#include "forms/live/check.h"
+#include "forms/live/live.h"
 #include "forms/live/naming.h"
 #include "forms/scope.h"
 

@@ -34,11 +34,12 @@
 #include "common/compat.h"
 #include "forms/aggregate/step.h"
 #include "forms/live/check.h"
-#include "forms/live/entry.h"
 #include "forms/live/inlining.h"
+#include "forms/live/live.h"
 #include "forms/live/naming.h"
 #include "forms/live/paths.h"
 #include "forms/live/prepare.h"
+#include "forms/live/replay.h"
 #include "forms/scope.h"
 
 typedef struct Survey
@@ -57,8 +58,6 @@ typedef struct Preparation
 	List *ctes;			  /* the WITH queries of that query and those around it, innermost first */
 	List *not_inlined;	  /* OIDs of functions */
 } Preparation;
-
-bool live_planning = false;
 
 static bool planning_has_calls; /* does the statement that is being planned have live calls? */
 
@@ -544,19 +543,4 @@ live_finish_query(PlannerInfo *root)
 		live_check_inlined(root, planning_has_calls);
 	if (planning_has_calls)
 		live_check_joins(root);
-}
-
-/*
- * For an event while live_planning is set.  The planner runs a function that is not volatile, to
- * fold it into a constant or to estimate rows, and it may be run again or never when the plan is
- * executed.
- */
-void
-live_refuse_planning(const char *name)
-{
-	ereport(ERROR,
-			(errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
-			 errmsg("live call of %s is not allowed while a statement is being planned", name),
-			 errdetail("The planner runs functions that are declared STABLE or IMMUTABLE."),
-			 errhint("Declare the function that makes the call VOLATILE.")));
 }

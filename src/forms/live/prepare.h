@@ -7,14 +7,8 @@
 
 #include "optimizer/planner.h"
 
-#include "common/compat.h"
-
-/* Is the planner running? */
-extern bool live_planning;
-
 extern PlannedStmt *live_plan_statement(planner_hook_type planner, Query *query, const char *text,
 										int options, ParamListInfo params);
 extern void live_finish_query(PlannerInfo *root);
-extern compat_noreturn void live_refuse_planning(const char *name);
 
 #endif /* STREAM_STATE_FORMS_LIVE_PREPARE_H */

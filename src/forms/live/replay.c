@@ -15,8 +15,6 @@
 #include "utils/memutils.h"
 
 #include "common/compat.h"
-#include "forms/live/check.h"
-#include "forms/live/prepare.h"
 #include "forms/live/replay.h"
 #include "forms/scope.h"
 
@@ -30,40 +28,15 @@ typedef struct OtherCall
 static const QueryDesc *fetched_backward; /* may be gone, so it is only compared */
 
 bool live_filling_materialized_view = false;
+bool live_planning = false;
 
-static void
-refuse_materialized_view(void)
+void
+live_refuse_materialized_view(void)
 {
 	ereport(ERROR, (errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
 					errmsg("live calls are not allowed in a materialized view"),
 					errdetail("Each refresh would apply the same events again."),
 					errhint("Use the window form, with OVER (...), or read the store.")));
-}
-
-/* Does this statement fill a materialized view?  Refuses one that plainly has a live call. */
-static bool
-check_utility(Node *statement)
-{
-	CreateTableAsStmt *create;
-
-	if (IsA(statement, ExplainStmt) && IsA(((ExplainStmt *) statement)->query, Query))
-		statement = ((Query *) ((ExplainStmt *) statement)->query)->utilityStmt;
-	if (statement == NULL || !IsA(statement, CreateTableAsStmt))
-		return statement != NULL && IsA(statement, RefreshMatViewStmt);
-
-	create = (CreateTableAsStmt *) statement;
-	if (create->objtype != OBJECT_MATVIEW)
-		return false;
-	if (IsA(create->query, Query) && live_contains_call(create->query))
-		refuse_materialized_view();
-	return true;
-}
-
-/* Call before a utility statement runs, and restore live_filling_materialized_view afterwards. */
-void
-live_begin_utility(Node *statement)
-{
-	live_filling_materialized_view |= check_utility(statement);
 }
 
 /*
@@ -89,7 +62,7 @@ live_check_execution(int64 id, const char *name, LiveCursor *cursor)
 	Portal portal = ActivePortal;
 
 	if (live_filling_materialized_view)
-		refuse_materialized_view();
+		live_refuse_materialized_view();
 
 	/* The execution that computes a row again is a child of the one that first did. */
 	if (scope_find(MemoryContextGetParent(CurrentMemoryContext), id) != NULL)
@@ -148,4 +121,19 @@ live_check_replay(FmgrInfo *function, const char *name)
 	}
 	if (call->cursor.portal != NULL)
 		live_check_cursor(name, &call->cursor);
+}
+
+/*
+ * For an event while live_planning is set.  The planner runs a function that is not volatile, to
+ * fold it into a constant or to estimate rows, and it may be run again or never when the plan is
+ * executed.
+ */
+void
+live_refuse_planning(const char *name)
+{
+	ereport(ERROR,
+			(errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+			 errmsg("live call of %s is not allowed while a statement is being planned", name),
+			 errdetail("The planner runs functions that are declared STABLE or IMMUTABLE."),
+			 errhint("Declare the function that makes the call VOLATILE.")));
 }

@@ -9,6 +9,8 @@
 #include "fmgr.h"
 #include "utils/portal.h"
 
+#include "common/compat.h"
+
 /* How far a scrollable cursor had got at a call's last event. */
 typedef struct LiveCursor
 {
@@ -18,11 +20,13 @@ typedef struct LiveCursor
 } LiveCursor;
 
 extern bool live_filling_materialized_view;
+extern bool live_planning; /* is the planner running? */
 
-extern void live_begin_utility(Node *statement);
 extern void live_note_direction(const QueryDesc *query, ScanDirection direction);
 extern void live_check_replay(FmgrInfo *function, const char *name);
 extern void live_check_execution(int64 id, const char *name, LiveCursor *cursor);
 extern void live_check_cursor(const char *name, LiveCursor *cursor);
+extern compat_noreturn void live_refuse_planning(const char *name);
+extern compat_noreturn void live_refuse_materialized_view(void);
 
 #endif /* STREAM_STATE_FORMS_LIVE_REPLAY_H */

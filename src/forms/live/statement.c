@@ -11,14 +11,23 @@
 
 #include "tcop/utility.h"
 
+#include "forms/live/check.h"
+#include "forms/live/replay.h"
 #include "forms/live/statement.h"
 #include "store/store.h"
 
-static inline void
-enter(LiveStatement *statement, bool is_query, bool writes)
+/* Call before a statement begins.  statement_leave must follow. */
+void
+statement_enter(LiveStatement *statement)
 {
 	statement->outer_scope = undo_scope;
 	statement->outer_depth = store_query_depth;
+	statement->was_filling = live_filling_materialized_view;
+}
+
+static inline void
+begin(LiveStatement *statement, bool is_query, bool writes)
+{
 	store_query_depth += is_query;
 	if (undo_scope != NULL && writes && undo_scope->mode != UNDO_COVERED)
 	{
@@ -27,11 +36,12 @@ enter(LiveStatement *statement, bool is_query, bool writes)
 	}
 }
 
-/* Call before the executor runs or finishes a query.  statement_leave must follow. */
+/* The same, before the executor runs or finishes a query. */
 void
 statement_enter_query(LiveStatement *statement, const QueryDesc *query)
 {
-	enter(statement, true, query->operation != CMD_SELECT || query->plannedstmt->hasModifyingCTE);
+	statement_enter(statement);
+	begin(statement, true, query->operation != CMD_SELECT || query->plannedstmt->hasModifyingCTE);
 }
 
 /* Call when a query has been finished.  Only a statement's main part counts its rows. */
@@ -46,18 +56,38 @@ statement_note_writes(const QueryDesc *query)
 		undo_note_table_write();
 }
 
+/* Does this statement fill a materialized view?  Refuses one that plainly has a live call. */
+static bool
+fills_materialized_view(Node *statement)
+{
+	CreateTableAsStmt *create;
+
+	if (IsA(statement, ExplainStmt) && IsA(((ExplainStmt *) statement)->query, Query))
+		statement = ((Query *) ((ExplainStmt *) statement)->query)->utilityStmt;
+	if (statement == NULL || !IsA(statement, CreateTableAsStmt))
+		return statement != NULL && IsA(statement, RefreshMatViewStmt);
+
+	create = (CreateTableAsStmt *) statement;
+	if (create->objtype != OBJECT_MATVIEW)
+		return false;
+	if (IsA(create->query, Query) && live_contains_call(create->query))
+		live_refuse_materialized_view();
+	return true;
+}
+
 /*
- * Call before a utility statement.  statement_leave must follow.  COPY counts as a query, for the
- * sake of its triggers.  Most others run queries of their own, and some commit.
+ * Call after statement_enter, before a utility statement runs, which this may refuse.  COPY counts
+ * as a query, for the sake of its triggers.  Most others run queries of their own, and some commit.
  */
 void
-statement_enter_utility(LiveStatement *statement, Node *command)
+statement_begin_utility(LiveStatement *statement, Node *command)
 {
 	bool writes = undo_scope != NULL && GetCommandLogLevel(command) != LOGSTMT_ALL;
 
 	if (writes)
 		undo_note_table_write();
-	enter(statement, IsA(command, CopyStmt), writes);
+	begin(statement, IsA(command, CopyStmt), writes);
+	live_filling_materialized_view |= fills_materialized_view(command);
 }
 
 /* Call also after an error. */
@@ -66,6 +96,7 @@ statement_leave(const LiveStatement *statement)
 {
 	undo_scope = statement->outer_scope;
 	store_query_depth = statement->outer_depth;
+	live_filling_materialized_view = statement->was_filling;
 }
 
 /* Call after statement_leave, if there was no error. */

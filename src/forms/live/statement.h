@@ -14,12 +14,14 @@ typedef struct LiveStatement
 {
 	UndoScope *outer_scope;
 	int outer_depth;
+	bool was_filling;
 	UndoScope scope;
 } LiveStatement;
 
+extern void statement_enter(LiveStatement *statement);
 extern void statement_enter_query(LiveStatement *statement, const QueryDesc *query);
 extern void statement_note_writes(const QueryDesc *query);
-extern void statement_enter_utility(LiveStatement *statement, Node *command);
+extern void statement_begin_utility(LiveStatement *statement, Node *command);
 extern void statement_leave(const LiveStatement *statement);
 extern void statement_end(void);
 
