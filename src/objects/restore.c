@@ -171,31 +171,64 @@ restore_end_transaction(XactEvent event)
 }
 
 /*
- * Has a session that marked an object, or another of its parallel restore, been busy within "pause"
- * seconds?  pg_restore exits when it is done, so it is allowed a longer pause.
+ * Each mark of a session, and for how many seconds that session and the others of its parallel
+ * restore have been idle.  pg_restore exits when it is done, so it is allowed a longer pause.
+ */
+static char *
+marks_sql(void)
+{
+	return psprintf(
+		"WITH s AS (SELECT *, CASE WHEN state <> 'idle' THEN 0 ELSE "
+		"  date_part('epoch', clock_timestamp() - state_change) END AS idle "
+		"  FROM pg_stat_get_activity(NULL) JOIN (SELECT pid, array_agg(objid) AS marks, "
+		"  bool_or(objid = %u) AS parallel FROM pg_locks WHERE locktype = 'advisory' "
+		"  AND database = %u AND objsubid = %d AND mode = 'ShareLock' GROUP BY pid) l USING (pid)) "
+		"SELECT unnest(marker.marks), min(CASE WHEN application_name = 'pg_restore' AND "
+		"  peer.idle < %d THEN 0 ELSE peer.idle END) "
+		"FROM s marker JOIN s peer USING (usesysid, application_name) "
+		"WHERE (peer.pid = marker.pid OR marker.parallel AND peer.parallel) "
+		"  AND peer.idle IS NOT NULL GROUP BY marker.pid, marker.marks",
+		PARALLEL, MyDatabaseId, MARK_CLASS, RESTORE_LONG_PAUSE);
+}
+
+/*
+ * Has a restore that marked an object been busy within "pause" seconds?  Finding out reads the
+ * whole lock table, so the objects that are found to be held back count as such for the next
+ * second.
  */
 static bool
 marker_is_busy(Oid relid, int pause)
 {
+	static List *held_back; /* in TopMemoryContext */
+	static int64 valid_until;
+	MemoryContext previous;
 	RunAs saved;
-	bool busy;
+	bool busy = false;
+
+	Assert(pause >= RESTORE_PAUSE);
+	if (clock_monotonic() < valid_until && list_member_oid(held_back, relid))
+		return true;
+	list_free(held_back);
+	held_back = NIL;
+	valid_until = clock_monotonic() + USECS_PER_SEC;
 
 	pgstat_clear_backend_activity_snapshot();
 	run_as_begin(&saved, BOOTSTRAP_SUPERUSERID, InvalidOid);
 	SPI_connect();
-	SPI_execute(
-		psprintf("WITH s AS (SELECT * FROM pg_stat_get_activity(NULL) JOIN (SELECT pid, "
-				 "  bool_or(objid = %u) AS marks, bool_or(objid = %u) AS parallel FROM pg_locks "
-				 "  WHERE locktype = 'advisory' AND database = %u AND objsubid = %d "
-				 "  AND mode = 'ShareLock' GROUP BY pid) l USING (pid)) "
-				 "SELECT FROM s marker JOIN s peer USING (usesysid, application_name) "
-				 "WHERE marker.marks AND (peer.pid = marker.pid OR marker.parallel AND "
-				 "  peer.parallel) AND (peer.state <> 'idle' OR clock_timestamp() - "
-				 "  peer.state_change < interval '1 s' * "
-				 "  CASE application_name WHEN 'pg_restore' THEN %d ELSE %d END)",
-				 relid, PARALLEL, MyDatabaseId, MARK_CLASS, RESTORE_LONG_PAUSE, pause),
-		true, 1);
-	busy = SPI_processed > 0;
+	SPI_execute(marks_sql(), true, 0);
+	previous = MemoryContextSwitchTo(TopMemoryContext);
+	for (uint64 i = 0; i < SPI_processed; i++)
+	{
+		HeapTuple row = SPI_tuptable->vals[i];
+		bool isnull;
+		Oid marked = DatumGetObjectId(SPI_getbinval(row, SPI_tuptable->tupdesc, 1, &isnull));
+		double idle = DatumGetFloat8(SPI_getbinval(row, SPI_tuptable->tupdesc, 2, &isnull));
+
+		busy |= marked == relid && idle < pause;
+		if (idle < RESTORE_PAUSE)
+			held_back = lappend_oid(held_back, marked);
+	}
+	MemoryContextSwitchTo(previous);
 	SPI_finish();
 	run_as_end(&saved);
 	return busy;

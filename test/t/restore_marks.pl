@@ -155,6 +155,23 @@ for my $case (
 	$_->quit for $loader, $peer;
 }
 
+# The lock table is not read again for each of a restore's objects.
+{
+	my $gate = new_database('many');
+	my $loader = $node->session('many');
+	my $loads = join '', map { "INSERT INTO public.q$_ (held_at, due_at) VALUES (now(), now());" } 1 .. 50;
+
+	$node->sql(q{SELECT stream_state.create_delay('q' || n, 'int', '1 ms') FROM generate_series(1, 50) n}, 'many');
+	$node->block($loader, "$as_dump $loads SELECT pg_catalog.pg_advisory_xact_lock(1)", 'advisory');
+	my (undef, $count, $log) = $node->psql(
+		'many', 'SET client_min_messages = log; SET log_planner_stats = on;
+		SELECT count(*) FROM stream_state.queue_stats WHERE restoring');
+
+	is($count, 50, 'all of many queues are held back');
+	cmp_ok(scalar(() = $log =~ /PLANNER STATISTICS/g), '<', 25, 'and a few queries find that out');
+	$_->quit for $gate, $loader;
+}
+
 # Ordinary work under a dump's settings.
 {
 	my @sessions = map { $node->session('plain') } 1 .. 2;
