@@ -1,6 +1,6 @@
 /*
  * capture.c
- *		Collecting a statement's changes to the sources, and running upkeep when it ends.
+ *		The triggers on a target's sources, and when the changes that they see are applied.
  *
  * Row triggers only collect, into one batch for each target.  The batch is applied when the
  * statement that started it ends, after all its triggers; statements nested in those add to it.
@@ -10,89 +10,26 @@
  *
  * In both cases the server calls upkeep as a trigger (see common/events.c).  A batch that no
  * trigger has asked for, such as a rebuild after DDL, is applied by a hook when its statement ends.
- *
- * Appending a captured row, without reading the source, is safe because:
- * - if the row is gone by the time its trigger fires, it is captured as changed;
- * - if it goes later, that is captured too, in this batch or a later one;
- * - if a recomputation has already seen it, it is not after its key's position;
- * - if a subtransaction added to the batch and rolled back, every row counts as changed.
  */
 #include "postgres.h"
 
-#include "access/tableam.h"
 #include "access/xact.h"
 #include "commands/trigger.h"
-#include "executor/executor.h"
 #include "miscadmin.h"
 #include "tcop/pquery.h"
 #include "tcop/utility.h"
 #include "utils/lsyscache.h"
 #include "utils/memutils.h"
 #include "utils/rel.h"
-#include "utils/resowner.h"
 #include "utils/snapmgr.h"
 
 #include "common/catalog.h"
 #include "common/events.h"
 #include "objects/dump.h"
 #include "store/store.h"
-#include "views/plan/columns.h"
-#include "views/plan/pipeline.h"
-#include "views/plan/query.h"
+#include "views/upkeep/apply.h"
 #include "views/upkeep/capture.h"
-#include "views/upkeep/deferred.h"
-#include "views/upkeep/fold.h"
-#include "views/upkeep/locks.h"
-#include "views/upkeep/target.h"
 #include "views/upkeep/triggers.h"
-#include "views/upkeep/upkeep.h"
-
-/* How the rows of a leaf become rows of one source. */
-typedef struct Feed
-{
-	int position;		  /* of the source */
-	List *columns;		  /* the source's, that the view reads */
-	List *leaf_columns;	  /* the same in the leaf */
-	TupleTableSlot *slot; /* NULL in all other columns */
-} Feed;
-
-/* A table that holds rows of a source, known by its trigger for one target. */
-typedef struct Leaf
-{
-	Oid trigger;
-	List *feeds;
-} Leaf;
-
-/* What is going to apply a batch. */
-typedef enum Due
-{
-	DUE_BY_HOOK, /* or by the upkeep that started it */
-	DUE_AFTER_TRIGGERS,
-	DUE_AT_COMMIT
-} Due;
-
-/* The changes that have yet to be applied to one target. */
-typedef struct Batch
-{
-	Oid target;
-	MemoryContext context;
-	ResourceOwner files; /* of the tuplestores; NULL until there are any */
-	uint64 serial;
-	SubTransactionId started_in;
-	SubTransactionId last_added_in;
-	int trigger_depth; /* when it was started */
-	Due due;
-	CommandId queued_by; /* the current command when its statement's event was last queued */
-	bool adding;		 /* is a row being written to a tuplestore? */
-	bool applying;
-	bool everything; /* may any row have changed? */
-	bool doubtful;	 /* may some inserted rows have been rolled back? */
-	bool refresh;	 /* is it a call of refresh, which has no rows? */
-	List *leaves;
-	int nsources;
-	List *inserted; /* a tuplestore for each source, or NIL */
-	List *changed;	/* likewise: old and new versions */
-} Batch;
 
 static List *batches; /* in TopTransactionContext */
 static uint64 next_serial;
@@ -155,28 +92,11 @@ batch_for(Oid target)
 	return batch;
 }
 
-/*
- * Forgets a batch's rows, and cannot fail.  tuplestore_end would write out a file's buffer before
- * deleting it, which can exceed temp_file_limit or fill the disk, so the files are only closed.
- */
-static void
-discard_rows(Batch *batch)
-{
-	batch->inserted = batch->changed = NIL;
-	if (batch->files == NULL)
-		return;
-	ResourceOwnerRelease(batch->files, RESOURCE_RELEASE_BEFORE_LOCKS, false, false);
-	ResourceOwnerRelease(batch->files, RESOURCE_RELEASE_LOCKS, false, false);
-	ResourceOwnerRelease(batch->files, RESOURCE_RELEASE_AFTER_LOCKS, false, false);
-	ResourceOwnerDelete(batch->files);
-	batch->files = NULL;
-}
-
 static void
 free_batch(Batch *batch)
 {
 	batches = list_delete_ptr(batches, batch);
-	discard_rows(batch);
+	collect_discard(batch);
 	MemoryContextDelete(batch->context);
 }
 
@@ -239,154 +159,6 @@ end_statement_triggers(const TriggerData *call)
 	}
 }
 
-static Feed *
-make_feed(const Source *source, int position, Oid leaf)
-{
-	Feed *feed = palloc0(sizeof(Feed));
-	ListCell *cell;
-
-	feed->position = position;
-	feed->columns = list_copy(source->columns);
-	feed->slot = ExecStoreAllNullTuple(
-		MakeSingleTupleTableSlot(CreateTupleDescCopy(source->desc), &TTSOpsVirtual));
-	foreach(cell, source->columns)
-	{
-		Form_pg_attribute column = TupleDescAttr(source->desc, lfirst_int(cell) - 1);
-
-		feed->leaf_columns =
-			lappend_int(feed->leaf_columns, get_attnum(leaf, NameStr(column->attname)));
-	}
-	return feed;
-}
-
-/*
- * Should a dump's rows be captured?  A parallel restore that loads partitions through their parent
- * can fire triggers that it has just created, while others are still missing.  Such rows are left
- * out: the target's own dumped rows account for them, or else the repair after the restore does.
- */
-static bool
-takes_dumped_rows(Oid target)
-{
-	if (triggers_find_guard(target) == NULL)
-		return false;
-	if (dump_sent(CMDTAG_COPY))
-		locks_take_turn_in_dump();
-	return target_is_fed(target_open(target));
-}
-
-/* One Feed for each source that the leaf belongs to.  None if a user put the trigger elsewhere. */
-static List *
-make_feeds(Batch *batch, Oid leaf)
-{
-	const Analysis *analysis = target_open(batch->target)->analysis;
-	List *feeds = NIL;
-	ListCell *cell;
-
-	foreach(cell, triggers_fed_sources(analysis, leaf))
-		feeds = lappend(feeds, make_feed(list_nth(analysis->sources, lfirst_int(cell)),
-										 lfirst_int(cell), leaf));
-	batch->nsources = list_length(analysis->sources);
-	return feeds;
-}
-
-static Leaf *
-add_leaf(Batch *batch, Relation rel, const Trigger *trigger)
-{
-	MemoryContext previous = MemoryContextSwitchTo(batch->context);
-	Leaf *leaf = palloc0(sizeof(Leaf));
-	uint64 held = target_position();
-
-	leaf->trigger = trigger->tgoid;
-	if (!dump_is_running() || takes_dumped_rows(batch->target))
-		leaf->feeds = make_feeds(batch, RelationGetRelid(rel));
-	target_release(held);
-	batch->leaves = lappend(batch->leaves, leaf);
-	MemoryContextSwitchTo(previous);
-	return leaf;
-}
-
-static const Leaf *
-find_leaf(Batch *batch, const TriggerData *call)
-{
-	ListCell *cell;
-
-	foreach(cell, batch->leaves)
-	{
-		if (((Leaf *) lfirst(cell))->trigger == call->tg_trigger->tgoid)
-			return lfirst(cell);
-	}
-	return add_leaf(batch, call->tg_relation, call->tg_trigger);
-}
-
-/* Tuplestores whose files outlive the present subtransaction, as the batch may. */
-static List *
-make_tuplestores(Batch *batch)
-{
-	MemoryContext previous = MemoryContextSwitchTo(batch->context);
-	ResourceOwner owner = CurrentResourceOwner;
-	List *stores = NIL;
-
-	if (batch->files == NULL)
-		batch->files = ResourceOwnerCreate(TopTransactionResourceOwner, "stream_state batch");
-	CurrentResourceOwner = batch->files;
-	for (int i = 0; i < batch->nsources; i++)
-		stores = lappend(stores, tuplestore_begin_heap(false, false, work_mem));
-	CurrentResourceOwner = owner;
-	MemoryContextSwitchTo(previous);
-	Assert(stores != NIL);
-	return stores;
-}
-
-static void
-add_row(Batch *batch, List **stores, const Feed *feed, TupleTableSlot *row)
-{
-	TupleTableSlot *slot = feed->slot;
-	ListCell *to;
-	ListCell *from;
-
-	if (*stores == NIL)
-		*stores = make_tuplestores(batch);
-	forboth(to, feed->columns, from, feed->leaf_columns)
-		slot->tts_values[lfirst_int(to) - 1] =
-			slot_getattr(row, lfirst_int(from), &slot->tts_isnull[lfirst_int(to) - 1]);
-	batch->adding = true;
-	tuplestore_puttupleslot(list_nth(*stores, feed->position), slot);
-	batch->adding = false;
-}
-
-/* Did an update change a column that the view reads? */
-static bool
-update_matters(const Feed *feed, TupleTableSlot *before, TupleTableSlot *after)
-{
-	ListCell *cell;
-
-	slot_getallattrs(before);
-	slot_getallattrs(after);
-	foreach(cell, feed->leaf_columns)
-	{
-		if (!columns_are_identical(before, after, lfirst_int(cell) - 1))
-			return true;
-	}
-	return false;
-}
-
-static void
-capture_row(Batch *batch, const Feed *feed, const TriggerData *call)
-{
-	TupleTableSlot *row = call->tg_trigslot;
-
-	if (TRIGGER_FIRED_BY_INSERT(call->tg_event) &&
-		table_tuple_satisfies_snapshot(call->tg_relation, row, SnapshotSelf))
-		add_row(batch, &batch->inserted, feed, row);
-	else if (!TRIGGER_FIRED_BY_UPDATE(call->tg_event))
-		add_row(batch, &batch->changed, feed, row);
-	else if (update_matters(feed, row, call->tg_newslot))
-	{
-		add_row(batch, &batch->changed, feed, row);
-		add_row(batch, &batch->changed, feed, call->tg_newslot);
-	}
-}
-
 static const TriggerData *
 trigger_call(FunctionCallInfo fcinfo, bool for_rows)
 {
@@ -404,11 +176,8 @@ static void
 capture_event(const TriggerData *call)
 {
 	Batch *batch = batch_for(call->tg_trigger->tgconstrrelid);
-	const Leaf *leaf = find_leaf(batch, call);
-	ListCell *cell;
 
-	foreach(cell, batch->everything ? NIL : leaf->feeds)
-		capture_row(batch, lfirst(cell), call);
+	collect_row(batch, call);
 	apply_after_triggers(batch, call);
 }
 
@@ -468,112 +237,6 @@ views_capture_truncate(PG_FUNCTION_ARGS)
 	return PointerGetDatum(NULL);
 }
 
-/* Turns captured rows into input rows of the first stage. */
-static void
-read_captured(Target *target, List *stores, RowConsumer consume, void *arg)
-{
-	QueryEnvironment *env = NULL;
-	ListCell *source;
-	ListCell *rows;
-
-	forboth(source, target->analysis->sources, rows, stores)
-		env = query_provide(env, pipeline_source_name(foreach_current_index(source)),
-							((Source *) lfirst(source))->desc, lfirst(rows));
-	if (stores != NIL)
-		query_read(target->captured_input, env, NULL, consume, arg);
-}
-
-static void
-read_batch(Target *target, const Batch *batch, RowConsumer add, RowConsumer mark, void *arg)
-{
-	read_captured(target, batch->inserted, batch->doubtful ? mark : add, arg);
-	read_captured(target, batch->changed, mark, arg);
-}
-
-/* Opens a target for upkeep.  A rebuild locks the leaves before the target, as TRUNCATE does. */
-static Target *
-lock_target(const Batch *batch)
-{
-	const Target *target = target_open(batch->target);
-
-	if (batch->refresh || (batch->everything && !OidIsValid(target->links.log)))
-	{
-		target_lock_leaves(target->analysis, AccessShareLock);
-		locks_exclude_upkeep(target);
-	}
-	else
-		locks_begin_write(target);
-	return target_open(batch->target);
-}
-
-static void
-apply_batch(Target *target, const Batch *batch)
-{
-	bool deferred = OidIsValid(target->links.log);
-
-	if (batch->refresh && deferred)
-		deferred_refresh(target, batch->everything);
-	else if (batch->everything && deferred)
-		deferred_log_event(target, CHANGE_ALL);
-	else if (batch->everything)
-		upkeep_rebuild(target);
-	else if (deferred)
-	{
-		LogWriter *writer = deferred_begin_log(target);
-
-		read_batch(target, batch, deferred_log_row, deferred_log_key, writer);
-		deferred_end_log(writer);
-	}
-	else
-	{
-		Input *changes = input_begin(linitial(target->pipeline->stages), work_mem, NULL);
-
-		read_batch(target, batch, input_add_row, input_add_key, changes);
-		upkeep_apply(target, changes, false);
-	}
-}
-
-/*
- * Does upkeep have to leave the replica role for the target's triggers to fire?  The target's rows
- * are made here and not replicated, so they should.  But whoever runs a restore in that role is
- * also restoring what the triggers wrote.  A change of role discards the session's cached plans, so
- * it is made only where it matters.
- */
-static bool
-needs_origin_role(const Target *target)
-{
-	const TriggerDesc *triggers;
-
-	if (SessionReplicationRole != SESSION_REPLICATION_ROLE_REPLICA || dump_is_running())
-		return false;
-	triggers = catalog_copy_triggers(target->relid);
-	for (int i = 0; triggers != NULL && i < triggers->numtriggers; i++)
-	{
-		if (triggers->triggers[i].tgfoid != target->plans.guard_function)
-			return true;
-	}
-	return false;
-}
-
-static void
-apply_as_owner(const Batch *batch)
-{
-	uint64 held = target_position();
-	Target *target = lock_target(batch);
-	bool as_origin = needs_origin_role(target);
-	RunAs saved;
-
-	target_require_rights(target);
-	target_become_owner(target, &saved);
-	if (as_origin)
-		run_as_origin();
-	query_push_latest_snapshot();
-	apply_batch(target, batch);
-	PopActiveSnapshot();
-	run_as_end(&saved);
-	target_release(held);
-}
-
 static void
 run_upkeep(Batch *batch)
 {
@@ -584,7 +247,7 @@ run_upkeep(Batch *batch)
 	if (has_work(batch) && get_rel_relkind(batch->target) != '\0')
 	{
 		PushActiveSnapshot(GetTransactionSnapshot());
-		apply_as_owner(batch);
+		apply_batch(batch);
 		PopActiveSnapshot();
 	}
 	MemoryContextSwitchTo(previous);
@@ -726,7 +389,7 @@ capture_abort_subtransaction(SubTransactionId ended)
 		else if (batch->adding)
 		{
 			/* A write that failed can leave half a row in the file, so none of it is read. */
-			discard_rows(batch);
+			collect_discard(batch);
 			batch->adding = false;
 			batch->everything = true;
 		}

@@ -1,6 +1,6 @@
 /*
  * capture.h
- *		Collecting a statement's changes to the sources, and running upkeep when it ends.
+ *		The triggers on a target's sources, and when the changes that they see are applied.
  */
 #ifndef STREAM_STATE_VIEWS_UPKEEP_CAPTURE_H
 #define STREAM_STATE_VIEWS_UPKEEP_CAPTURE_H

@@ -1,0 +1,126 @@
+/*
+ * apply.c
+ *		Applying a batch to its target, or to the log of a deferred one.
+ */
+#include "postgres.h"
+
+#include "miscadmin.h"
+#include "utils/snapmgr.h"
+#include "views/upkeep/apply.h"
+
+#include "common/catalog.h"
+#include "objects/dump.h"
+#include "views/plan/pipeline.h"
+#include "views/plan/query.h"
+#include "views/upkeep/deferred.h"
+#include "views/upkeep/fold.h"
+#include "views/upkeep/locks.h"
+#include "views/upkeep/target.h"
+#include "views/upkeep/upkeep.h"
+
+/* Turns captured rows into input rows of the first stage. */
+static void
+read_captured(Target *target, List *stores, RowConsumer consume, void *arg)
+{
+	QueryEnvironment *env = NULL;
+	ListCell *source;
+	ListCell *rows;
+
+	forboth(source, target->analysis->sources, rows, stores)
+		env = query_provide(env, pipeline_source_name(foreach_current_index(source)),
+							((Source *) lfirst(source))->desc, lfirst(rows));
+	if (stores != NIL)
+		query_read(target->captured_input, env, NULL, consume, arg);
+}
+
+static void
+read_batch(Target *target, const Batch *batch, RowConsumer add, RowConsumer mark, void *arg)
+{
+	read_captured(target, batch->inserted, batch->doubtful ? mark : add, arg);
+	read_captured(target, batch->changed, mark, arg);
+}
+
+/* Opens a target for upkeep.  A rebuild locks the leaves before the target, as TRUNCATE does. */
+static Target *
+lock_target(const Batch *batch)
+{
+	const Target *target = target_open(batch->target);
+
+	if (batch->refresh || (batch->everything && !OidIsValid(target->links.log)))
+	{
+		target_lock_leaves(target->analysis, AccessShareLock);
+		locks_exclude_upkeep(target);
+	}
+	else
+		locks_begin_write(target);
+	return target_open(batch->target);
+}
+
+static void
+apply_changes(Target *target, const Batch *batch)
+{
+	bool deferred = OidIsValid(target->links.log);
+
+	if (batch->refresh && deferred)
+		deferred_refresh(target, batch->everything);
+	else if (batch->everything && deferred)
+		deferred_log_event(target, CHANGE_ALL);
+	else if (batch->everything)
+		upkeep_rebuild(target);
+	else if (deferred)
+	{
+		LogWriter *writer = deferred_begin_log(target);
+
+		read_batch(target, batch, deferred_log_row, deferred_log_key, writer);
+		deferred_end_log(writer);
+	}
+	else
+	{
+		Input *changes = input_begin(linitial(target->pipeline->stages), work_mem, NULL);
+
+		read_batch(target, batch, input_add_row, input_add_key, changes);
+		upkeep_apply(target, changes, false);
+	}
+}
+
+/*
+ * Does upkeep have to leave the replica role for the target's triggers to fire?  The target's rows
+ * are made here and not replicated, so they should.  But whoever runs a restore in that role is
+ * also restoring what the triggers wrote.  A change of role discards the session's cached plans, so
+ * it is made only where it matters.
+ */
+static bool
+needs_origin_role(const Target *target)
+{
+	const TriggerDesc *triggers;
+
+	if (SessionReplicationRole != SESSION_REPLICATION_ROLE_REPLICA || dump_is_running())
+		return false;
+	triggers = catalog_copy_triggers(target->relid);
+	for (int i = 0; triggers != NULL && i < triggers->numtriggers; i++)
+	{
+		if (triggers->triggers[i].tgfoid != target->plans.guard_function)
+			return true;
+	}
+	return false;
+}
+
+/* Locks the target, and applies the batch as its owner.  The caller has pushed a snapshot. */
+void
+apply_batch(const Batch *batch)
+{
+	uint64 held = target_position();
+	Target *target = lock_target(batch);
+	bool as_origin = needs_origin_role(target);
+	RunAs saved;
+
+	target_require_rights(target);
+	target_become_owner(target, &saved);
+	if (as_origin)
+		run_as_origin();
+	query_push_latest_snapshot();
+	apply_changes(target, batch);
+	PopActiveSnapshot();
+	run_as_end(&saved);
+	target_release(held);
+}
