@@ -122,6 +122,11 @@ SELECT events(format('SELECT * FROM pairs, LATERAL (SELECT %s) l', :'on_k'));
 SELECT events(format('WITH p AS (TABLE pairs) SELECT * FROM p, %s', :'on_k'));
 SELECT events(format('SELECT * FROM pairs() p (k), %s', :'on_k'));
 
+-- The arguments of such a function may be subqueries: 12, and then the 6 that are below 1.
+CREATE FUNCTION pairs(below integer) RETURNS SETOF integer LANGUAGE sql STABLE AS 'SELECT k FROM pairs WHERE k < below';
+SELECT events(format('SELECT * FROM pairs((SELECT max(i) FROM e)) p (k), %s', :'on_k'));
+SELECT events(format('SELECT * FROM a x (j), pairs((SELECT max(i) FROM e WHERE i = j)) p (k), %s', :'on_k'));
+
 -- Any condition on such a subquery can still use an index inside it.
 CREATE TABLE coded (code numeric PRIMARY KEY, k integer);
 CREATE VIEW coded_pairs AS SELECT code, a.k FROM coded JOIN a ON coded.k <> a.k;

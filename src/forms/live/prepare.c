@@ -193,6 +193,7 @@ select_all(RangeTblEntry *item)
 	reference->rtindex = 1;
 	query->commandType = CMD_SELECT;
 	query->rtable = list_make1(item);
+	query->hasSubLinks = checkExprHasSubLink((Node *) item->functions);
 	query->jointree = makeFromExpr(list_make1(reference), NULL);
 	IncrementVarSublevelsUp_rtable(query->rtable, 1, 0);
 	compat_expand_entry(item, &names, &columns);
