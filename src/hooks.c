@@ -303,7 +303,8 @@ on_subtransaction(SubXactEvent event, SubTransactionId id, SubTransactionId pare
 #define INSTALL(hook, next, standard, ours)                                                        \
 	((next) = (hook) != NULL ? (hook) : (standard), (hook) = (ours))
 
-/* Without the preload there are only the window and aggregate forms, which need just the planner.
+/*
+ * Without the preload there are only the window and aggregate forms, which need just the planner.
  */
 void
 hooks_install(void)

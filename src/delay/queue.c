@@ -158,7 +158,8 @@ load_queue(CacheEntry *entry)
 	MemoryContextRegisterResetCallback(entry->context, &queue->on_free);
 	table_close(rel, NoLock);
 
-	/* The queue's statements have the names of schemas, and of a composite's fields, in their text.
+	/*
+	 * The queue's statements have the names of schemas, and of a composite's fields, in their text.
 	 */
 	cache_depend_on_relation(entry, queue->release_to);
 	cache_depend_on_relation(entry, queue->clock);

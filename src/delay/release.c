@@ -261,7 +261,8 @@ static const JobKind release_job = {
 static const JobKind retry_job = {
 	.name = "retrying rejected values", .find = find_queues, .run = run_retry};
 
-/* Call for a row without a retry_at that this transaction has written to a queue with release_to.
+/*
+ * Call for a row without a retry_at that this transaction has written to a queue with release_to.
  */
 void
 release_note_row(const DelayQueue *queue, TimestampTz due_at)

@@ -251,7 +251,8 @@ delay_reject(DelayQueue *queue, const DelayItem *item, TimestampTz retry_at, con
 	execute_by_key(queue, DELAY_REJECT, parameters, lengthof(parameters));
 }
 
-/* Finds the first due time among the rejected rows, or the others.  Returns whether there is one.
+/*
+ * Finds the first due time among the rejected rows, or the others.  Returns whether there is one.
  */
 bool
 delay_find_first(DelayQueue *queue, bool rejected, TimestampTz *due_at)
@@ -339,7 +340,8 @@ delay_delivery(DelayQueue *queue, List *items)
 					  released,		delivery_plan,	   read_item};
 }
 
-/* Inserts all the DelayItems into release_to, or raises its error.  With none, checks its columns.
+/*
+ * Inserts all the DelayItems into release_to, or raises its error.  With none, checks its columns.
  */
 void
 delay_deliver(DelayQueue *queue, List *items)

@@ -72,7 +72,8 @@ find_parents(const ObjectKind *kind, Oid relid)
 	return parents;
 }
 
-/* A relation, its parents of all kinds, and theirs.  Some of them may not be objects, or not yet.
+/*
+ * A relation, its parents of all kinds, and theirs.  Some of them may not be objects, or not yet.
  */
 List *
 parts_with_parents(Oid relid)

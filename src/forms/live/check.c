@@ -513,8 +513,10 @@ check_query(Query *query, Check check)
 	check.query = query;
 	check.fields = &fields;
 
-	/* A write to a view, or a rule's action, gets a column's expression wherever it names the
-	 * column. */
+	/*
+	 * A write to a view, or a rule's action, gets a column's expression wherever it names the
+	 * column.
+	 */
 	if ((query->commandType != CMD_SELECT && query->commandType != CMD_INSERT) ||
 		check.root->parse->querySource != QSRC_ORIGINAL)
 		check.stored = &fields;
