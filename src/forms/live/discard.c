@@ -11,9 +11,9 @@
 #include "access/htup_details.h"
 #include "catalog/pg_index.h"
 #include "executor/executor.h"
-#include "utils/datum.h"
 #include "utils/syscache.h"
 
+#include "common/columns.h"
 #include "forms/live/discard.h"
 
 static bool
@@ -156,9 +156,7 @@ discard_row_was_changed(const ResultRelInfo *table)
 
 		if (column->attisdropped || column->attgenerated)
 			continue;
-		if (old->tts_isnull[i] != new->tts_isnull[i] ||
-			(!old->tts_isnull[i] && !datum_image_eq(old->tts_values[i], new->tts_values[i],
-													column->attbyval, column->attlen)))
+		if (!columns_are_identical(old, new, i))
 			return true;
 	}
 	return false;

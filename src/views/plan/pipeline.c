@@ -21,9 +21,9 @@
 #include "utils/lsyscache.h"
 
 #include "common/catalog.h"
+#include "common/columns.h"
 #include "store/store.h"
 #include "views/plan/analyze.h"
-#include "views/plan/columns.h"
 #include "views/plan/pipeline.h"
 #include "views/plan/query.h"
 #include "views/plan/resume.h"

@@ -19,9 +19,9 @@
 #include "utils/lsyscache.h"
 #include "utils/timestamp.h"
 
+#include "common/columns.h"
 #include "forms/runner.h"
 #include "forms/window/window.h"
-#include "views/plan/columns.h"
 #include "views/plan/resume.h"
 
 struct Resumer

@@ -16,10 +16,10 @@
 #include "utils/lsyscache.h"
 #include "utils/rel.h"
 #include "utils/snapmgr.h"
-#include "views/upkeep/collect.h"
 
+#include "common/columns.h"
 #include "objects/dump.h"
-#include "views/plan/columns.h"
+#include "views/upkeep/collect.h"
 #include "views/upkeep/locks.h"
 #include "views/upkeep/target.h"
 #include "views/upkeep/triggers.h"

@@ -21,8 +21,8 @@
 #include "utils/timestamp.h"
 #include "utils/typcache.h"
 
+#include "common/columns.h"
 #include "store/store.h"
-#include "views/plan/columns.h"
 #include "views/plan/query.h"
 #include "views/plan/resume.h"
 #include "views/upkeep/fold.h"

@@ -17,7 +17,7 @@
 #include "utils/datum.h"
 #include "utils/memutils.h"
 
-#include "views/plan/columns.h"
+#include "common/columns.h"
 #include "views/plan/query.h"
 #include "views/upkeep/edit.h"
 #include "views/upkeep/output.h"

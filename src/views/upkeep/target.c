@@ -29,10 +29,10 @@
 #include "utils/typcache.h"
 
 #include "common/catalog.h"
+#include "common/columns.h"
 #include "objects/link.h"
 #include "store/store.h"
 #include "views/plan/analyze.h"
-#include "views/plan/columns.h"
 #include "views/plan/keys.h"
 #include "views/plan/pipeline.h"
 #include "views/plan/query.h"

@@ -2,8 +2,8 @@
  * columns.h
  *		Describing the columns of a store or a log, and comparing and copying those of rows.
  */
-#ifndef STREAM_STATE_VIEWS_PLAN_COLUMNS_H
-#define STREAM_STATE_VIEWS_PLAN_COLUMNS_H
+#ifndef STREAM_STATE_COMMON_COLUMNS_H
+#define STREAM_STATE_COMMON_COLUMNS_H
 
 #include "executor/tuptable.h"
 #include "nodes/pg_list.h"
@@ -12,4 +12,4 @@ extern List *columns_add(List *columns, const char *prefix, Oid type, Oid collat
 extern bool columns_are_identical(const TupleTableSlot *a, const TupleTableSlot *b, int column);
 extern void columns_copy(TupleTableSlot *to, const TupleTableSlot *from, int count);
 
-#endif /* STREAM_STATE_VIEWS_PLAN_COLUMNS_H */
+#endif /* STREAM_STATE_COMMON_COLUMNS_H */

@@ -8,7 +8,7 @@
 #include "utils/lsyscache.h"
 
 #include "common/catalog.h"
-#include "views/plan/columns.h"
+#include "common/columns.h"
 
 /* Appends a column that can hold NULL and any value of a type, whatever its domain and typmod. */
 List *
