@@ -135,6 +135,17 @@
 #define compat_is_xmltable(function) true
 #endif
 
+/*
+ * The wait event to give WaitLatch and the like, which pg_stat_activity shows under "name".  Before
+ * 17 all of them are shown as "Extension".  The name is looked up in shared memory, under an LWLock
+ * of the server's, so call this only when about to wait.  It needs utils/wait_event.h.
+ */
+#if PG_VERSION_NUM >= 170000
+#define compat_wait_event(name) WaitEventExtensionNew(name)
+#else
+#define compat_wait_event(name) PG_WAIT_EXTENSION
+#endif
+
 /* Does the planner spare an ordered aggregate its sort where the input is in order? */
 #define COMPAT_PRESORTS_AGGREGATES (PG_VERSION_NUM >= 160000)
 

@@ -20,6 +20,7 @@
 #include "utils/timestamp.h"
 #include "utils/wait_event.h"
 
+#include "common/compat.h"
 #include "worker/launcher.h"
 #include "worker/pool.h"
 #include "worker/queue.h"
@@ -205,7 +206,8 @@ sleep_until(int64 time)
 	LWLockRelease(worker_shared->lock);
 
 	(void) WaitLatch(MyLatch, WL_LATCH_SET | WL_TIMEOUT | WL_EXIT_ON_PM_DEATH,
-					 (long) (Max(time - now, 0) / JOB_MSEC + 1), PG_WAIT_EXTENSION);
+					 (long) (Max(time - now, 0) / JOB_MSEC + 1),
+					 compat_wait_event("StreamStateLauncher"));
 	ResetLatch(MyLatch);
 }
 

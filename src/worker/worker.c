@@ -22,6 +22,7 @@
 #include "utils/snapmgr.h"
 #include "utils/timeout.h"
 
+#include "common/compat.h"
 #include "worker/shared.h"
 #include "worker/worker.h"
 
@@ -232,7 +233,8 @@ await_job(void)
 		if (leaving || has_job)
 			return !leaving;
 
-		(void) WaitLatch(MyLatch, WL_LATCH_SET | WL_EXIT_ON_PM_DEATH, 0, PG_WAIT_EXTENSION);
+		(void) WaitLatch(MyLatch, WL_LATCH_SET | WL_EXIT_ON_PM_DEATH, 0,
+						 compat_wait_event("StreamStateWorker"));
 		ResetLatch(MyLatch);
 	}
 }
