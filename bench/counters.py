@@ -1,5 +1,7 @@
 """A total for each key, fed by a trigger: in a store, and in the tables that it is compared to."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Optional
 
@@ -8,15 +10,45 @@ from bench.inputs import BATCH, in_batches, state_table
 
 ADD_ON_CONFLICT = "ON CONFLICT (k) DO UPDATE SET value = s.value + excluded.value"
 
+# The keys that a transaction holds must fit in memory.
+LOAD_BATCH = 1_000_000
+
+# Spaced keys are multiples of this, which leaves room among them for new and for missing ones.
+SPACING = 1000
+
+# Multiplying by a prime, modulo any smaller number, shuffles the numbers below that one.
+PRIME = 1_000_000_007
+
+# The least memory that a bigint key with a bigint state takes.
+KEY_BYTES = 48
+
 
 def live_add(store: str, key: str, amount: str, options: str = "") -> str:
     return f"state_transform(keyed('{store}', {key}), {amount}, " \
         f"current({amount}) + {amount}{options})"
 
 
-def random_events(keys: int, low: str = "low", high: str = "high") -> str:
-    """The events with these numbers, spread at random over the keys."""
-    return f"""SELECT ((hashint8(n) & 2147483647) % {keys})::bigint AS k, n % 7 + 1 AS v
+def scattered(number: int, keys: int) -> int:
+    return number * PRIME % keys
+
+
+def scattered_key(number: str, keys: int) -> str:
+    """One of the spaced keys.  Numbers that are close give keys that are far apart."""
+    return f"({number})::bigint * {PRIME} % {keys} * {SPACING}"
+
+
+@contextmanager
+def short_memory(bench: Bench, keys: int) -> Iterator[str]:
+    """Gives stores a tenth of the memory that the keys need, if it can be so small, and says so."""
+    megabytes = max(1, keys * KEY_BYTES // 10 // 2**20)
+    with bench.restarted(f"-c stream_state.max_memory={megabytes}MB"):
+        yield f"{min(10, keys * KEY_BYTES / 2**20 / megabytes):.2g} times max_memory"
+
+
+def random_events(keys: int, low: str = "low", high: str = "high", key: str = "") -> str:
+    """The events with these numbers, n.  Unless `key` is given, they fall at random on the keys."""
+    key = key or f"(hashint8(n) & 2147483647) % {keys}"
+    return f"""SELECT ({key})::bigint AS k, n % 7 + 1 AS v
         FROM (SELECT generate_series(({low})::bigint, {high}) AS n) AS numbers"""
 
 
@@ -31,36 +63,64 @@ class Counter:
     firing: str = "FOR EACH ROW"
     timing: str = "after"
 
-    def create(self, bench: Bench, keys: int) -> None:
-        """Every key starts at zero, so that the timed runs see a steady state."""
+    def define(self, bench: Bench) -> None:
         bench.sql.run(f"""
             {self.storage};
-            INSERT INTO {self.name} (k, value) SELECT generate_series(0, {keys - 1}), 0;
             CREATE TABLE {self.name}_in (k bigint, v bigint);
             CREATE FUNCTION {self.name}_add() RETURNS trigger LANGUAGE plpgsql
                 AS $$ DECLARE total bigint; BEGIN {self.body}; RETURN NEW; END $$;
             CREATE TRIGGER add {self.timing} INSERT ON {self.name}_in {self.firing}
                 EXECUTE FUNCTION {self.name}_add()""")
 
-    def feed(self, bench: Bench, keys: int, first: int, count: int, size: int = BATCH) -> float:
+    def create(self, bench: Bench, keys: int, load_batch: int = LOAD_BATCH) -> None:
+        """Every key starts at zero, so that the timed runs see a steady state."""
+        self.define(bench)
+        bench.sql.run(in_batches(
+            f"INSERT INTO {self.name} (k, value) SELECT generate_series(low, high), 0",
+            0, keys, load_batch))
+
+    def create_spaced(self, bench: Bench, keys: int, load_batch: int = LOAD_BATCH) -> None:
+        """The keys are spaced, and each starts at its own value, so a wrong lookup shows."""
+        self.define(bench)
+        self.fill_spaced(bench, 0, keys, load_batch)
+
+    def fill_spaced(self, bench: Bench, first: int, end: int, load_batch: int = LOAD_BATCH) -> None:
+        bench.sql.run(in_batches(f"""
+            INSERT INTO {self.name} (k, value) SELECT k, k FROM (
+                SELECT generate_series(low::bigint, high) * {SPACING} AS k) AS spaced""",
+                                 first, end - first, load_batch))
+
+    def add(self, key: str, amount: str) -> str:
+        """A PL/pgSQL statement that does what the row trigger would for one event."""
+        body = self.body.replace("total :=", "PERFORM")
+        return body.replace("NEW.k", f"({key})").replace("NEW.v", f"({amount})")
+
+    def feed(self, bench: Bench, keys: int, first: int, count: int, size: int = BATCH,
+             key: str = "") -> float:
         bench.sql.run(f"TRUNCATE {self.name}_in")
-        insert = f"INSERT INTO {self.name}_in {random_events(keys)}"
+        insert = f"INSERT INTO {self.name}_in {random_events(keys, key=key)}"
         return bench.sql.time(in_batches(insert, first, count, size))
 
     def totals(self, bench: Bench) -> str:
         return bench.sql.run(f"SELECT sum((k % 97 + 1) * value) FROM {self.name}")
 
-    def side(self, bench: Bench, keys: int, count: int, target: Optional[float] = None) -> Side:
+    def side(self, bench: Bench, keys: int, count: int, target: Optional[float] = None,
+             key: str = "") -> Side:
         """Costs are microseconds a row."""
-        return Side(self.label,
-                    lambda number: self.feed(bench, keys, number * count, count) * 1000 / count,
-                    lambda: self.totals(bench), target)
+        def run(number: int) -> float:
+            return self.feed(bench, keys, number * count, count, key=key) * 1000 / count
+
+        return Side(self.label, run, lambda: self.totals(bench), target)
 
 
-STORE = Counter(
-    "totals", "store",
-    "SELECT stream_state.create_store('totals', key => 'k bigint', value => 'bigint')",
-    f"total := {live_add('totals', 'NEW.k', 'NEW.v')}")
+def store_counter(name: str) -> Counter:
+    return Counter(
+        name, "store",
+        f"SELECT stream_state.create_store('{name}', key => 'k bigint', value => 'bigint')",
+        f"total := {live_add(name, 'NEW.k', 'NEW.v')}")
+
+
+STORE = store_counter("totals")
 
 UPSERT = Counter(
     "upserted", "row trigger with an upsert",

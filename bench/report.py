@@ -9,8 +9,9 @@ from bench import chart
 from bench.clients import call
 from bench.harness import Bench, Result
 
-COLUMNS = ("Workload", "Baseline", "stream_state", "Baseline's cost", "Ratio", "Target")
-LINE = "  {:<58} {:<34} {:>14} {:>15} {:>7}  {}"
+COLUMNS = ("Workload", "Baseline", "stream_state", "Baseline's cost", "Ratio", "Workers' CPU",
+           "Target")
+LINE = "  {:<58} {:<34} {:>14} {:>15} {:>7} {:>12}  {}"
 HEADING = LINE.format(*COLUMNS)
 FIGURES = re.compile(r"(?<=<!-- figures -->\n).*(?=<!-- end of figures -->)", re.DOTALL)
 
@@ -23,6 +24,7 @@ def cells(result: Result) -> tuple[str, ...]:
     target = "" if result.target is None else f"{result.target:.3g}x"
     return (result.workload, result.baseline, f"{number(result.our_cost)} {result.unit}",
             f"{number(result.baseline_cost)} {result.unit}", f"{number(result.ratio)}x",
+            "" if result.workers is None else f"{result.workers:.0%}",
             f"{target}, missed" if result.missed else target)
 
 
@@ -45,7 +47,7 @@ def describe_run(bench: Bench) -> str:
 
 
 def table(results: list[Result]) -> str:
-    rows = [COLUMNS, ("---", "---", "--:", "--:", "--:", "---"), *map(cells, results)]
+    rows = [COLUMNS, ("---", "---", "--:", "--:", "--:", "--:", "---"), *map(cells, results)]
     return "\n".join(f"| {' | '.join(row)} |" for row in rows)
 
 

@@ -10,9 +10,9 @@ from typing import Optional
 
 from bench.clients import call, pgbench, psql
 from bench.counters import (EXPIRING_STORE, GROUPED_UPSERT, STORE, SWEEP_OLD_KEYS, UPSERT, Counter,
-                            add_old_keys, live_add, random_events)
+                            add_old_keys, live_add, random_events, store_counter)
 from bench.harness import DATABASE, Bench, Result, Side, Workload, check_answer
-from bench.inputs import in_batches
+from bench.inputs import checksum, in_batches, state_table
 
 MILLION = 1_000_000
 
@@ -34,9 +34,7 @@ def retries(bench: Bench) -> Iterator[Result]:
     keys, events = bench.size(10_000), bench.size(MILLION // 2, 10)
 
     def side(timing: str, target: Optional[float] = None) -> Side:
-        counter = replace(STORE, name=f"{timing}_retries", timing=timing,
-                          storage=STORE.storage.replace(STORE.name, f"{timing}_retries"),
-                          body=STORE.body.replace(STORE.name, f"{timing}_retries"))
+        counter = replace(store_counter(f"{timing}_retries"), timing=timing)
         table = f"{counter.name}_in"
         counter.create(bench, keys)
         bench.sql.run(f"ALTER TABLE {table} ADD id bigint PRIMARY KEY")
@@ -78,27 +76,63 @@ def single_rows(bench: Bench) -> Iterator[Result]:
                 unit="us", noisy=True)
 
 
+def wal_written(bench: Bench, sql: str) -> tuple[float, float]:
+    """The bytes of WAL that a statement causes, the workers' included, and their share of CPU."""
+    with bench.worker_share() as share:
+        start = bench.sql.run("SELECT pg_current_wal_insert_lsn()")
+        with share.our_turn():
+            bench.sql.run(sql)
+        time.sleep(min(2 * bench.scale, 2))  # for a merge that is due, but rests
+        bench.workers.await_work()
+    return float(bench.sql.run(f"SELECT pg_current_wal_insert_lsn() - '{start}'")), share.fraction
+
+
 def wal(bench: Bench) -> Iterator[Result]:
     """All WAL written while each side runs, the worker's included, less that of the bare rows."""
     keys, events = bench.size(MILLION), bench.size(2 * MILLION)
 
-    def bytes_a_row(table: str) -> float:
-        start = bench.sql.run("SELECT pg_current_wal_insert_lsn()")
-        bench.sql.run(in_batches(f"INSERT INTO {table} {random_events(keys)}", 0, events))
-        time.sleep(min(3 * bench.scale, 3))  # for a compaction that is due
-        return float(bench.sql.run(f"SELECT pg_current_wal_insert_lsn() - '{start}'")) / events
+    def insert(table: str) -> tuple[float, float]:
+        return wal_written(
+            bench, in_batches(f"INSERT INTO {table} {random_events(keys)}", 0, events))
 
-    def state_bytes(counter: Counter) -> float:
+    def feed(counter: Counter) -> tuple[float, float]:
         # The seeding follows the checkpoint, so the table is spared its full-page images.
         bench.sql.run("CHECKPOINT")
         counter.create(bench, keys)
-        return bytes_a_row(f"{counter.name}_in") - bare
+        return insert(f"{counter.name}_in")
 
     bench.sql.run("CREATE TABLE bare (k bigint, v bigint)")
-    bare = bytes_a_row("bare")
-    costs = state_bytes(STORE), state_bytes(UPSERT)
+    (bare, _), (ours, workers), (theirs, _) = insert("bare"), feed(STORE), feed(UPSERT)
     check_answer("WAL", STORE.totals(bench), UPSERT.totals(bench))
-    yield Result.of_costs(f"WAL written for state, {keys:,} keys", UPSERT.label, costs, "B/row", 3)
+    yield Result.of_costs(f"WAL written for state, {keys:,} keys", UPSERT.label,
+                          ((ours - bare) / events, (theirs - bare) / events), "B/row", 3, workers)
+
+
+def large_states(bench: Bench) -> Iterator[Result]:
+    """Each transaction changes a few bytes of 1 MB of text.  Both sides compress by default."""
+    updates = bench.size(100, 2)
+    document = """(SELECT left(string_agg(format(
+            '{"sensor": "hall-%s", "status": "running", "unit": "celsius", "reading": %s}',
+            n % 10, hashint4(n) & 63), ', '), 1 << 20) FROM generate_series(1, 20000) AS n)"""
+    change = "overlay({} PLACING to_char(low, '00000000') FROM 1)"
+    for title, keys in (("one hot key", 1), (f"{updates // 2} keys", updates // 2)):
+        bench.start_afresh()
+        bench.sql.run(f"""
+            CHECKPOINT;
+            SELECT stream_state.create_store('stored', key => 'k int', value => 'text');
+            {state_table("plain", "k int", "k", "value text")}
+            INSERT INTO stored SELECT generate_series(0, {keys - 1}), {document};
+            INSERT INTO plain SELECT generate_series(0, {keys - 1}), {document}""")
+        live = (f"PERFORM state_transform(keyed('stored', low % {keys}), '', "
+                f"{change.format('current(NULL::text)')})")
+        update = f"UPDATE plain SET value = {change.format('value')} WHERE k = low % {keys}"
+        ours, workers = wal_written(bench, in_batches(live, 0, updates, 1))
+        theirs, _ = wal_written(bench, in_batches(update, 0, updates, 1))
+        check_answer("large states", *(bench.sql.run(checksum(f"(SELECT k, value FROM {name})"))
+                                       for name in ("stored", "plain")))
+        yield Result.of_costs(f"WAL for a compressible 1 MB state, {title}", "table",
+                              (ours / updates / 1024, theirs / updates / 1024), "kB/change",
+                              1 / 1.5, workers)
 
 
 def old_snapshot(bench: Bench) -> Iterator[Result]:
@@ -125,36 +159,42 @@ def old_snapshot(bench: Bench) -> Iterator[Result]:
         side(UPSERT.label, UPSERT, True, 1), unit="us/row")
 
 
-def against_rate(workload: str, seconds: list[float], keys: int) -> Result:
-    costs = median(seconds) * 1e9 / keys, 500.0
-    return Result.of_costs(f"{workload}, {keys:,} keys", "2M keys a second", costs, "ns/key", 1)
+def against_rate(workload: str, seconds: list[float], keys: int, cpu: float) -> Result:
+    return Result.of_costs(f"{workload}, {keys:,} keys", "2M keys a second",
+                           (median(seconds) * 1e9 / keys, 500), "ns/key", 1, cpu / sum(seconds))
 
 
 def load(bench: Bench) -> Iterator[Result]:
-    """Counts from the postmaster's start, since the worker may begin to load before we connect."""
+    """Counts from the postmaster's start until every key is in memory."""
     keys = bench.size(4 * MILLION)
     STORE.create(bench, keys)
     seconds = []
-    for number in range(1, bench.rounds + 1):
-        bench.restart()
-        total = bench.sql.run(f"SELECT {live_add(STORE.name, str(keys - 1), '1::bigint')}")
-        seconds.append(float(bench.sql.run(
-            "SELECT extract(epoch FROM now() - pg_postmaster_start_time())")))
-        check_answer("the last key after a restart", total, number)
+    with bench.worker_share() as share:
+        for number in range(1, bench.rounds + 1):
+            bench.restart()
+            total = bench.sql.run(f"SELECT {live_add(STORE.name, str(keys - 1), '1::bigint')}")
+            bench.await_answer("SELECT coalesce(to_jsonb(s) -> 'keys_in_memory', to_jsonb(keys)) "
+                               "FROM stream_state.stats AS s", keys)
+            seconds.append(float(bench.sql.run(
+                "SELECT extract(epoch FROM now() - pg_postmaster_start_time())")))
+            check_answer("the last key after a restart", total, number)
     check_answer("keys loaded", bench.sql.run(f"SELECT count(*) FROM {STORE.name}"), keys)
-    yield against_rate("Restart and load", seconds, keys)
+    yield against_rate("Restart and load", seconds, keys, share.cpu)
 
 
 def sweep(bench: Bench) -> Iterator[Result]:
     keys = bench.size(MILLION)
     bench.sql.run(EXPIRING_STORE)
-    seconds = []
+    shares = []
     for _ in range(bench.rounds):
         bench.sql.run(add_old_keys(keys))
-        start = time.perf_counter()
-        check_answer("keys swept", bench.sql.run(SWEEP_OLD_KEYS), keys)
-        seconds.append(time.perf_counter() - start)
-    yield against_rate("Sweep", seconds, keys)
+        with bench.worker_share() as share:
+            with share.our_turn():
+                check_answer("keys swept", bench.sql.run(SWEEP_OLD_KEYS), keys)
+            bench.workers.await_work()
+        shares.append(share)
+    yield against_rate("Sweep", [share.elapsed for share in shares], keys,
+                       sum(share.cpu for share in shares))
 
 
 def overhead(bench: Bench) -> Iterator[Result]:
@@ -181,6 +221,7 @@ WORKLOADS: dict[str, Workload] = {
     "retries": retries,
     "single_rows": single_rows,
     "wal": wal,
+    "large_states": large_states,
     "old_snapshot": old_snapshot,
     "load": load,
     "sweep": sweep,
