@@ -45,7 +45,8 @@ DROP FUNCTION stream_state.former_store_stats;
 ALTER FUNCTION stream_state.target_stats RENAME TO former_target_stats;
 CREATE FUNCTION stream_state.target_stats(target regclass)
 RETURNS TABLE (view regclass, deferred boolean, rows_appended bigint, keys_recomputed bigint,
-               changes_pending bigint, last_refresh timestamptz, restoring boolean)
+               changes_pending bigint, last_refresh timestamptz, restoring boolean,
+               rows_replayed bigint)
 AS 'MODULE_PATHNAME', 'views_target_stats' LANGUAGE c STRICT VOLATILE PARALLEL UNSAFE ROWS 1;
 COMMENT ON FUNCTION stream_state.target_stats IS 'internal: a row of stream_state.view_stats';
 CREATE OR REPLACE VIEW stream_state.view_stats AS
@@ -65,6 +66,11 @@ FROM pg_catalog.pg_trigger
 WHERE tgname = 'stream_state_delay' AND pg_catalog.has_table_privilege(tgrelid, 'SELECT');
 GRANT SELECT ON stream_state.queue_stats TO PUBLIC;
 COMMENT ON VIEW stream_state.queue_stats IS 'a row for each delay queue that the current user may read';
+
+CREATE FUNCTION stream_state.explain(view regclass)
+RETURNS TABLE (step text, append text, late_row text, grows_with_history boolean, advice text)
+AS 'MODULE_PATHNAME', 'views_explain' LANGUAGE c STRICT VOLATILE PARALLEL UNSAFE ROWS 5;
+COMMENT ON FUNCTION stream_state.explain IS 'what a change costs at each step of an incremental view';
 
 CREATE FUNCTION stream_state.run_upkeep() RETURNS trigger
 AS 'MODULE_PATHNAME', 'views_run_upkeep' LANGUAGE c VOLATILE PARALLEL UNSAFE;

@@ -91,7 +91,7 @@ SELECT pg_temp.try(q) FROM unnest(ARRAY[
   'DROP INDEX e_k',
   'ALTER FUNCTION scale(int) VOLATILE',
   'CREATE OR REPLACE VIEW v AS ' || replace(pg_get_viewdef('v'), 'FROM e', 'FROM e WHERE t > 5')]) q;
-SELECT pg_temp.try('DROP INDEX "Now ""T""_k_idx"');
+SELECT pg_temp.try('DROP INDEX "Now ""T""_k_t_idx"');
 -- A writer needs no rights on the target; its owner needs them on the view and the source.
 CREATE ROLE regress_views_owner;
 CREATE ROLE regress_views_writer;

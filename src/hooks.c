@@ -41,6 +41,7 @@
 #include "views/ddl/load.h"
 #include "views/ddl/meaning.h"
 #include "views/upkeep/capture.h"
+#include "views/upkeep/report.h"
 #include "views/upkeep/stats.h"
 #include "views/upkeep/target.h"
 #include "worker/immediate.h"
@@ -202,14 +203,18 @@ static pg_noinline void
 finish_writing_query(QueryDesc *query)
 {
 	LiveStatement live;
+	Report report;
 
 	statement_enter_query(&live, query);
+	report_begin(&report, query);
 	PG_TRY();
 	{
 		next_executor_finish(query);
+		report_publish(&report);
 	}
 	PG_FINALLY();
 	{
+		report_end(&report);
 		statement_leave(&live);
 	}
 	PG_END_TRY();

@@ -8,6 +8,11 @@ RETURNS void
 AS 'MODULE_PATHNAME', 'views_refresh' LANGUAGE c VOLATILE PARALLEL UNSAFE;
 COMMENT ON FUNCTION stream_state.refresh IS 'bring a deferred target up to date';
 
+CREATE FUNCTION stream_state.explain(view regclass)
+RETURNS TABLE (step text, append text, late_row text, grows_with_history boolean, advice text)
+AS 'MODULE_PATHNAME', 'views_explain' LANGUAGE c STRICT VOLATILE PARALLEL UNSAFE ROWS 5;
+COMMENT ON FUNCTION stream_state.explain IS 'what a change costs at each step of an incremental view';
+
 CREATE FUNCTION stream_state.capture_row() RETURNS trigger
 AS 'MODULE_PATHNAME', 'views_capture_row' LANGUAGE c VOLATILE PARALLEL UNSAFE;
 COMMENT ON FUNCTION stream_state.capture_row IS 'internal: notes a changed row of a source';
@@ -32,7 +37,8 @@ COMMENT ON FUNCTION stream_state.guard_target IS 'internal: lets only upkeep wri
 
 CREATE FUNCTION stream_state.target_stats(target regclass)
 RETURNS TABLE (view regclass, deferred boolean, rows_appended bigint, keys_recomputed bigint,
-               changes_pending bigint, last_refresh timestamptz, restoring boolean)
+               changes_pending bigint, last_refresh timestamptz, restoring boolean,
+               rows_replayed bigint)
 AS 'MODULE_PATHNAME', 'views_target_stats' LANGUAGE c STRICT VOLATILE PARALLEL UNSAFE ROWS 1;
 COMMENT ON FUNCTION stream_state.target_stats IS 'internal: a row of stream_state.view_stats';
 

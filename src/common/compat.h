@@ -50,6 +50,22 @@
 #define compat_sets_generation_expression(command) false
 #endif
 
+/* What get_ordering_op_properties tells a direction by, and a SortGroupClause's own note of it. */
+#if PG_VERSION_NUM >= 180000
+#define CompatStrategy CompareType
+#define compat_set_sort_direction(clause, descending) ((clause)->reverse_sort = (descending))
+#else
+#define CompatStrategy int16
+#define compat_set_sort_direction(clause, descending) ((void) 0)
+#endif
+
+#if PG_VERSION_NUM >= 160000
+#define compat_function_aclcheck(function, role, mode)                                             \
+	object_aclcheck(ProcedureRelationId, function, role, mode)
+#else
+#define compat_function_aclcheck pg_proc_aclcheck
+#endif
+
 /* Rebuilds an index, without checking any privilege. */
 #if PG_VERSION_NUM >= 170000
 #define compat_reindex_index(index, persistence)                                                   \

@@ -10,6 +10,7 @@
 #include "views/ddl/meaning.h"
 #include "views/ddl/protect.h"
 #include "views/ddl/repair.h"
+#include "views/upkeep/checkpoint.h"
 #include "views/views.h"
 
 void
@@ -17,6 +18,7 @@ views_init(void)
 {
 	if (!process_shared_preload_libraries_in_progress)
 		return;
+	checkpoint_init();
 	protect_init();
 	meaning_init();
 	commands_init();

@@ -28,6 +28,7 @@ my @layers = map { [split] } grep { /\S/ } split /\n/, '
 	store/init
 	forms
 	forms/window forms/aggregate forms/live
+	views/window
 	views/plan
 	views/upkeep
 	views/ddl views/views

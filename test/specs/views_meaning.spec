@@ -30,7 +30,7 @@ teardown
 }
 
 session one
-setup         { BEGIN; }
+setup         { SET client_min_messages = warning; BEGIN; }
 step replace  { CREATE OR REPLACE FUNCTION factor() RETURNS int IMMUTABLE LANGUAGE sql RETURN 100; }
 step unsteady { ALTER FUNCTION scale(int) STABLE; }
 step field    { ALTER TYPE pair RENAME ATTRIBUTE a TO b; }
@@ -41,7 +41,7 @@ step check    { CREATE OR REPLACE FUNCTION valid(int) RETURNS boolean IMMUTABLE 
 step commit1  { COMMIT; }
 
 session two
-setup        { BEGIN; }
+setup        { SET client_min_messages = warning; BEGIN; }
 step keep    { SELECT stream_state.materialize('steps', 'now'); }
 step plain   { SELECT stream_state.materialize('plain', 'now'); }
 step widen   { CREATE OR REPLACE FUNCTION narrow(int) RETURNS int IMMUTABLE LANGUAGE sql RETURN $1; }

@@ -1,33 +1,29 @@
 /*
  * materialize.c
- *		Creating and refreshing a target.
- *
- * A target comes with a store for the state of its keys and, if it is deferred, a log of changes.
- * Both are in its schema, named after it, and private to its owner.
+ *		The SQL functions that create, refresh and explain a target.
  */
 #include "postgres.h"
 
 #include "access/xact.h"
 #include "catalog/namespace.h"
 #include "catalog/pg_class.h"
-#include "commands/defrem.h"
+#include "funcapi.h"
 #include "miscadmin.h"
-#include "nodes/makefuncs.h"
 #include "tcop/utility.h"
 #include "utils/acl.h"
 #include "utils/builtins.h"
 #include "utils/lsyscache.h"
 
 #include "common/catalog.h"
-#include "objects/link.h"
 #include "store/store.h"
+#include "views/ddl/layout.h"
 #include "views/ddl/meaning.h"
 #include "views/ddl/repair.h"
 #include "views/plan/analyze.h"
+#include "views/plan/costs.h"
 #include "views/plan/keys.h"
 #include "views/plan/pipeline.h"
 #include "views/plan/purity.h"
-#include "views/plan/settings.h"
 #include "views/upkeep/capture.h"
 #include "views/upkeep/locks.h"
 #include "views/upkeep/stats.h"
@@ -64,82 +60,22 @@ check_view(Oid view)
 					   "Use a permanent view of logged tables.");
 }
 
-static RangeVar *
-name_beside(const RangeVar *target, const char *label)
-{
-	Oid schema = get_namespace_oid(target->schemaname, false);
-
-	return makeRangeVar(target->schemaname,
-						ChooseRelationName(target->relname, NULL, label, schema, false), -1);
-}
-
-/* The table has no key, so logical replication has to identify a row by all of its columns. */
-static Oid
-create_table(const RangeVar *name, List *columns, const char *constraints)
-{
-	const char *table = quote_qualified_identifier(name->schemaname, name->relname);
-
-	catalog_execute("CREATE TABLE %s (%s%s)", table, catalog_columns_sql(columns), constraints);
-	catalog_execute("ALTER TABLE %s REPLICA IDENTITY FULL", table);
-	return RangeVarGetRelid(name, NoLock, false);
-}
-
-/* Returns a link to the store or the log, made private: it can hold more than the view shows. */
-static char *
-link_to_private(const char *link, Oid relid)
-{
-	catalog_revoke_default_grants(relid);
-	triggers_guard(relid, NIL);
-	return psprintf(", %s", link_sql(link, relid));
-}
-
-static Oid
-create_log(const Analysis *analysis, const Pipeline *pipeline, const RangeVar *target)
-{
-	List *columns = target_log_columns(pipeline);
-
-	if (!pipeline_can_store(columns))
-		analyze_refuse(analysis->view,
-					   "It passes an anonymous record to its windows, which the log of a deferred "
-					   "target cannot hold.",
-					   "Name the record's columns, or cast it to a composite type.");
-	return create_table(name_beside(target, "changes"), columns, "");
-}
-
-static Oid
-create_target(const Analysis *analysis, const RangeVar *name, bool deferred)
-{
-	const Pipeline *pipeline = pipeline_build(analysis);
-	StoreSpec store = {.name = name_beside(name, "state"),
-					   .kind = VIEW_STORE_KIND,
-					   .key_columns = pipeline->key_columns,
-					   .state_columns = pipeline->state_columns,
-					   .durable = true};
-	char *links = psprintf(", %s%s", link_sql(LINK_VIEW, analysis->view),
-						   link_to_private(LINK_STORE, store_create(&store)));
-	Oid target;
-
-	if (deferred)
-		links = psprintf("%s%s", links,
-						 link_to_private(LINK_LOG, create_log(analysis, pipeline, name)));
-	target = create_table(name, analyze_output_columns(analysis), links);
-	triggers_guard(target, settings_record());
-	return target;
-}
-
 static void
-index_target(const Analysis *analysis, Oid target)
+notify_of_costs(const Analysis *analysis, const Pipeline *pipeline)
 {
-	StringInfoData columns;
 	ListCell *cell;
 
-	initStringInfo(&columns);
-	foreach(cell, analysis->output_key)
-		appendStringInfo(
-			&columns, "%s%s", columns.len > 0 ? ", " : "",
-			quote_identifier(get_attname(target, (AttrNumber) lfirst_int(cell), false)));
-	if (columns.len > 0)
-		catalog_execute("CREATE INDEX ON %s (%s)", catalog_relation_sql(target), columns.data);
+	foreach(cell, costs_describe(analysis, pipeline))
+	{
+		const StepCost *cost = lfirst(cell);
+
+		if (cost->grows)
+			ereport(NOTICE,
+					(errmsg("the cost of \"%s\" grows with a key's history at this step: %s",
+							get_rel_name(analysis->view), cost->step),
+					 errdetail("An append %s. A late row %s.", cost->append, cost->late_row),
+					 cost->advice != NULL ? errhint("%s", cost->advice) : 0));
+	}
 }
 
 PG_FUNCTION_INFO_V1(views_materialize);
@@ -148,6 +84,7 @@ Datum
 views_materialize(PG_FUNCTION_ARGS)
 {
 	Analysis *analysis;
+	const Pipeline *pipeline;
 	RangeVar *name;
 	List *leaves;
 	ListCell *cell;
@@ -165,12 +102,14 @@ views_materialize(PG_FUNCTION_ARGS)
 	keys_trace(analysis);
 	purity_check(analysis);
 	leaves = locks_stop_writers(analysis);
-	target = create_target(analysis, name, PG_GETARG_BOOL(2));
+	pipeline = pipeline_build(analysis);
+	target = layout_create(analysis, pipeline, name, PG_GETARG_BOOL(2));
 	foreach(cell, leaves)
 		triggers_watch_leaf(lfirst_oid(cell), target);
 	capture_refresh(target, true);
-	index_target(analysis, target);
+	layout_index_target(analysis, pipeline, target);
 	view_stats_forget(target);
+	notify_of_costs(analysis, pipeline);
 	PG_RETURN_OID(target);
 }
 
@@ -191,5 +130,33 @@ views_refresh(PG_FUNCTION_ARGS)
 		capture_refresh(target, rebuild);
 	meaning_warn_if_impure(target);
 	target_release(held);
+	PG_RETURN_VOID();
+}
+
+PG_FUNCTION_INFO_V1(views_explain);
+
+/* Refuses what materialize would, except that a missing index is only advised. */
+Datum
+views_explain(PG_FUNCTION_ARGS)
+{
+	ReturnSetInfo *result = (ReturnSetInfo *) fcinfo->resultinfo;
+	Analysis *analysis;
+	ListCell *cell;
+
+	check_view(PG_GETARG_OID(0));
+	analysis = analyze_view(PG_GETARG_OID(0));
+	keys_trace(analysis);
+	purity_check(analysis);
+	InitMaterializedSRF(fcinfo, 0);
+	foreach(cell, costs_describe(analysis, pipeline_build(analysis)))
+	{
+		const StepCost *cost = lfirst(cell);
+		Datum values[] = {CStringGetTextDatum(cost->step), CStringGetTextDatum(cost->append),
+						  CStringGetTextDatum(cost->late_row), BoolGetDatum(cost->grows),
+						  CStringGetTextDatum(cost->advice != NULL ? cost->advice : "")};
+		bool isnull[] = {false, false, false, false, cost->advice == NULL};
+
+		tuplestore_putvalues(result->setResult, result->setDesc, values, isnull);
+	}
 	PG_RETURN_VOID();
 }

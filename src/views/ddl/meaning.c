@@ -48,6 +48,7 @@
 #include "objects/ddl.h"
 #include "objects/dump.h"
 #include "views/ddl/meaning.h"
+#include "views/ddl/repair.h"
 #include "views/plan/purity.h"
 #include "views/upkeep/affected.h"
 #include "views/upkeep/capture.h"
@@ -213,7 +214,7 @@ meaning_warn_if_impure(Oid target)
 }
 
 static void
-warn_after_update(const Node *command)
+check_after_update(const Node *command)
 {
 	ListCell *cell;
 
@@ -223,7 +224,10 @@ warn_after_update(const Node *command)
 	CommandCounterIncrement();
 	PushActiveSnapshot(GetTransactionSnapshot());
 	foreach(cell, affected_all())
+	{
+		repair_after_update(lfirst_oid(cell));
 		meaning_warn_if_impure(lfirst_oid(cell));
+	}
 	PopActiveSnapshot();
 }
 
@@ -242,7 +246,7 @@ meaning_report_changes(void)
 {
 	ListCell *cell;
 
-	warn_after_update(running->command);
+	check_after_update(running->command);
 	if (is_following())
 		note_statement(running->command);
 	if (running->affected == NIL)

@@ -160,7 +160,7 @@ lose_trigger(const Before *before, const Trigger *trigger, Oid target)
 					   NULL);
 }
 
-/* Checks the guards of a target, or of its store or log. */
+/* Checks the guards of a target, or of one of its parts. */
 static void
 require_guards(Oid relid, const Before *before, Oid target)
 {
@@ -208,6 +208,15 @@ require_capture(Oid leaf, const Before *before, TriggerRole role, Oid target)
 		lose_trigger(before, triggers_find(before->was->triggers, role, named), target);
 }
 
+/* The parts of an outdated target are replaced by a statement that may enclose others. */
+static bool
+keeps_links(const TargetLinks *before, const TargetLinks *after)
+{
+	if (!OidIsValid(before->checkpoints) && OidIsValid(after->checkpoints))
+		return after->view == before->view && OidIsValid(after->log) == OidIsValid(before->log);
+	return memcmp(before, after, sizeof(TargetLinks)) == 0;
+}
+
 /* Like a materialized view, a target goes with what it is computed from. */
 static void
 check_target(Oid relid, const Before *before)
@@ -224,7 +233,7 @@ check_target(Oid relid, const Before *before)
 	require_guards(relid, before, relid);
 	if (triggers_find_guard(relid) == NULL)
 		return;
-	if (!target_find_links(relid, &links) || memcmp(&links, &before->links, sizeof(links)) != 0)
+	if (!target_find_links(relid, &links) || !keeps_links(&before->links, &links))
 		protect_refuse(
 			relid, psprintf("remove the state, log or constraints of \"%s\"", before->was->name),
 			NULL);
@@ -405,7 +414,7 @@ is_target(Relation rel)
 void
 protect_init(void)
 {
-	static const ObjectKind kind = {is_target, {LINK_STORE, LINK_LOG}};
+	static const ObjectKind kind = {is_target, {LINK_STORE, LINK_CHECKPOINTS, LINK_LOG}};
 	static const DdlWatcher watcher = {before_change, after_change};
 
 	parts_register(&kind);

@@ -9,6 +9,9 @@
  *
  * A missing trigger says that this is owed, and so does a mark on one of the target's triggers.
  * The mark is a row of pg_description, so it needs no lock that a restore could be waiting for.
+ *
+ * A target that an earlier release made is owed the same, and new parts, as soon as the extension
+ * has been updated.
  */
 #include "postgres.h"
 
@@ -21,8 +24,10 @@
 #include "utils/lsyscache.h"
 
 #include "common/catalog.h"
+#include "common/extension.h"
 #include "objects/dump.h"
 #include "objects/restore.h"
+#include "views/ddl/layout.h"
 #include "views/ddl/repair.h"
 #include "views/upkeep/affected.h"
 #include "views/upkeep/capture.h"
@@ -165,15 +170,18 @@ repair_target(Oid relid, bool in_worker)
 	Target *target = target_open(relid);
 	List *marked = find_marked(target);
 	bool complete = target_is_fed(target);
+	bool outdated = target_is_outdated(target) && extension_is_current();
 	ListCell *cell;
 
-	if (complete && marked == NIL)
+	if (complete && !outdated && marked == NIL)
 		return false;
 	target_require_rights(target);
 	if (in_worker)
-		await_writers(target, complete);
+		await_writers(target, complete && !outdated);
 	if (!complete)
 		add_missing_triggers(target);
+	if (outdated)
+		target = layout_renew(target);
 
 	/* The lock keeps two repairs from deleting one mark. */
 	locks_exclude_upkeep(target);
@@ -181,6 +189,27 @@ repair_target(Oid relid, bool in_worker)
 		DeleteComments(lfirst_oid(cell), TriggerRelationId, MARK_SUBID);
 	capture_refresh(relid, true);
 	return true;
+}
+
+static void
+repair_now(void *relid)
+{
+	repair_target(*(Oid *) relid, false);
+}
+
+/* Call after ALTER EXTENSION UPDATE.  One owner's target must not keep that from succeeding. */
+void
+repair_after_update(Oid relid)
+{
+	ErrorData *error = run_in_subtransaction(repair_now, &relid);
+
+	if (error != NULL)
+		ereport(WARNING,
+				(errcode(error->sqlerrcode),
+				 errmsg("could not update target \"%s\": %s", catalog_relation_sql(relid),
+						error->message),
+				 errdetail("Each change recomputes a whole key, and each refresh all keys."),
+				 errhint("Remove the cause, and call stream_state.refresh on the target.")));
 }
 
 static int64

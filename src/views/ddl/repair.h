@@ -10,6 +10,7 @@
 
 extern void repair_mark_target(Oid relid);
 extern void repair_mark_new_triggers(Oid relid, const TriggerDesc *before);
+extern void repair_after_update(Oid relid);
 extern bool repair_target(Oid relid, bool in_worker);
 
 extern const JobKind repair_job;

@@ -395,3 +395,14 @@ analyze_output_columns(const Analysis *analysis)
 	}
 	return columns;
 }
+
+/* How far down a branch one of its levels is. */
+int
+analyze_depth_of(const Branch *branch, const Query *level)
+{
+	int depth = 0;
+
+	while (list_nth(branch->levels, depth) != level)
+		depth++;
+	return depth;
+}

@@ -25,6 +25,7 @@ typedef struct Branch
 	List *levels;  /* of Query, outermost first */
 	List *entries; /* for each level, the range table index that leads on */
 	List *key;	   /* the key's expressions, in which the source is relation 1 */
+	List *order;   /* likewise, those of the analysis's order */
 } Branch;
 
 typedef struct Analysis
@@ -37,8 +38,12 @@ typedef struct Analysis
 	Uses *uses;
 
 	/* Set by keys_trace. */
-	List *key;		  /* the key's expressions in the innermost window level */
-	List *output_key; /* the numbers of the output columns that hold the key */
+	List *key;			   /* the key's expressions in the innermost window level */
+	List *output_key;	   /* the numbers of the output columns that hold the key */
+	List *order;		   /* the ORDER BY of that level's first window, as SortGroupClauses */
+	List *order_columns;   /* its expressions in that level */
+	int nshared;		   /* how many of them every window's ORDER BY starts with */
+	List *output_position; /* the numbers of the output columns that hold the first of those */
 } Analysis;
 
 extern Analysis *analyze_view(Oid view);
@@ -47,5 +52,6 @@ extern void analyze_refuse(Oid view, const char *reason, const char *remedy);
 extern List *analyze_output_columns(const Analysis *analysis);
 extern List *analyze_window_functions(const Query *level);
 extern WindowClause *analyze_window_of(const Query *level, const WindowFunc *function);
+extern int analyze_depth_of(const Branch *branch, const Query *level);
 
 #endif /* STREAM_STATE_VIEWS_ANALYZE_H */

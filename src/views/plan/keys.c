@@ -1,15 +1,12 @@
 /*
  * keys.c
- *		Following a view's key from its windows up to its output and down to its sources.
+ *		Following a view's key and order from its windows up to its output and down to its sources.
  *
  * Two expressions, at any levels, hold the same value if they have the same origin: that is, if
  * they are equal once each is rewritten over the source's columns, in every branch.
  */
 #include "postgres.h"
 
-#include "access/genam.h"
-#include "access/table.h"
-#include "catalog/pg_am.h"
 #include "nodes/makefuncs.h"
 #include "nodes/nodeFuncs.h"
 #include "optimizer/clauses.h"
@@ -18,16 +15,12 @@
 #include "parser/parsetree.h"
 #include "utils/builtins.h"
 #include "utils/lsyscache.h"
-#include "utils/rel.h"
 #include "utils/ruleutils.h"
 #include "utils/typcache.h"
 
-#include "common/catalog.h"
 #include "store/store.h"
 #include "views/plan/analyze.h"
 #include "views/plan/keys.h"
-
-#define SOURCE_VARNO 1
 
 typedef struct Tracer
 {
@@ -77,13 +70,10 @@ trace_to_source(Node *node, Tracer *tracer)
 static List *
 origin_of(const Analysis *analysis, const Query *level, Node *expression)
 {
-	const Branch *first = linitial(analysis->branches);
-	Tracer tracer = {0};
+	Tracer tracer = {NULL, analyze_depth_of(linitial(analysis->branches), level)};
 	List *origin = NIL;
 	ListCell *cell;
 
-	while (list_nth(first->levels, tracer.depth) != level)
-		tracer.depth++;
 	foreach(cell, analysis->branches)
 	{
 		tracer.branch = lfirst(cell);
@@ -92,9 +82,10 @@ origin_of(const Analysis *analysis, const Query *level, Node *expression)
 	return origin;
 }
 
-/* Where, among expressions of "level", a column of the key is.  -1 if it is not there. */
+/* Where, among expressions of "level", a column of the key or the order is.  -1 if it is not there.
+ */
 static int
-find_key_column(const Analysis *analysis, Node *column, const Query *level, List *expressions)
+find_column(const Analysis *analysis, Node *column, const Query *level, List *expressions)
 {
 	List *origin = origin_of(analysis, linitial(analysis->window_levels), column);
 	ListCell *cell;
@@ -149,7 +140,7 @@ align_window(const Analysis *analysis, const Query *level, WindowClause *window)
 	check_window_columns(analysis->view, level, window);
 	foreach(cell, analysis->key)
 	{
-		int position = find_key_column(analysis, lfirst(cell), level, own);
+		int position = find_column(analysis, lfirst(cell), level, own);
 
 		if (position >= 0)
 			aligned = lappend(aligned, list_nth(window->partitionClause, position));
@@ -166,8 +157,8 @@ align_window(const Analysis *analysis, const Query *level, WindowClause *window)
  * An expression over a branch's source, as SQL.  NULL if it needs more than that source, or
  * none.
  */
-static char *
-source_expression_sql(const Branch *branch, Node *expression)
+char *
+keys_source_sql(const Branch *branch, Node *expression)
 {
 	Oid relid = branch->source->relid;
 
@@ -191,12 +182,12 @@ find_output_key(Analysis *analysis)
 
 	foreach(cell, analysis->key)
 	{
-		int position = find_key_column(analysis, lfirst(cell), analysis->query, output);
+		int position = find_column(analysis, lfirst(cell), analysis->query, output);
 
 		if (position < 0)
 		{
 			char *name =
-				source_expression_sql(branch, list_nth(branch->key, foreach_current_index(cell)));
+				keys_source_sql(branch, list_nth(branch->key, foreach_current_index(cell)));
 
 			analyze_refuse(analysis->view, "Its output lacks a column of the windows' key.",
 						   psprintf("Add %s to the select list, unchanged.",
@@ -206,7 +197,58 @@ find_output_key(Analysis *analysis)
 	}
 }
 
-/* Fills in all that "analysis" says of the key, or refuses the view. */
+/* How many columns of the analysis's order a window's ORDER BY starts with. */
+static int
+count_shared(const Analysis *analysis, const Query *level, const WindowClause *window)
+{
+	int count = 0;
+	ListCell *cell;
+	ListCell *other;
+
+	forboth(cell, analysis->order, other, window->orderClause)
+	{
+		const SortGroupClause *clause = lfirst(cell);
+		SortGroupClause *own = lfirst(other);
+
+		if (own->sortop != clause->sortop || own->nulls_first != clause->nulls_first ||
+			find_column(analysis, list_nth(analysis->order_columns, count), level,
+						list_make1(get_sortgroupclause_expr(own, level->targetList))) < 0)
+			break;
+		count++;
+	}
+	return count;
+}
+
+/* The position is as much of the shared order as the output has and an ordinary index can hold. */
+static void
+find_output_position(Analysis *analysis)
+{
+	List *output = get_tlist_exprs(analysis->query->targetList, false);
+
+	for (int i = 0; i < Min(analysis->nshared, INDEX_MAX_KEYS - list_length(analysis->key)); i++)
+	{
+		Node *column = list_nth(analysis->order_columns, i);
+		Oid sortop = list_nth_node(SortGroupClause, analysis->order, i)->sortop;
+		TypeCacheEntry *type =
+			lookup_type_cache(exprType(column), TYPECACHE_LT_OPR | TYPECACHE_GT_OPR);
+		int found = find_column(analysis, column, analysis->query, output);
+
+		if (found < 0 || (sortop != type->lt_opr && sortop != type->gt_opr))
+			break;
+		analysis->output_position = lappend_int(analysis->output_position, found + 1);
+	}
+}
+
+static void
+trace_branch(const Analysis *analysis, Branch *branch)
+{
+	Tracer tracer = {branch, analyze_depth_of(branch, linitial(analysis->window_levels))};
+
+	branch->key = (List *) trace_to_source((Node *) analysis->key, &tracer);
+	branch->order = (List *) trace_to_source((Node *) analysis->order_columns, &tracer);
+}
+
+/* Fills in all that "analysis" says of the key and the order, or refuses the view. */
 void
 keys_trace(Analysis *analysis)
 {
@@ -214,146 +256,25 @@ keys_trace(Analysis *analysis)
 	WindowClause *first =
 		analyze_window_of(innermost, linitial(analyze_window_functions(innermost)));
 	ListCell *cell;
-	ListCell *inner;
+	ListCell *function;
 
 	analysis->key = get_sortgrouplist_exprs(first->partitionClause, innermost->targetList);
-	foreach(cell, analysis->key)
-	{
-		foreach(inner, origin_of(analysis, innermost, lfirst(cell)))
-		{
-			Branch *branch = list_nth(analysis->branches, foreach_current_index(inner));
-
-			branch->key = lappend(branch->key, lfirst(inner));
-		}
-	}
+	analysis->order = first->orderClause;
+	analysis->order_columns = get_sortgrouplist_exprs(analysis->order, innermost->targetList);
+	analysis->nshared = list_length(analysis->order);
+	foreach(cell, analysis->branches)
+		trace_branch(analysis, lfirst(cell));
 	foreach(cell, analysis->window_levels)
 	{
-		foreach(inner, analyze_window_functions(lfirst(cell)))
-			align_window(analysis, lfirst(cell), analyze_window_of(lfirst(cell), lfirst(inner)));
+		foreach(function, analyze_window_functions(lfirst(cell)))
+		{
+			WindowClause *window = analyze_window_of(lfirst(cell), lfirst(function));
+			int shared = count_shared(analysis, lfirst(cell), window);
+
+			align_window(analysis, lfirst(cell), window);
+			analysis->nshared = Min(analysis->nshared, shared);
+		}
 	}
 	find_output_key(analysis);
-}
-
-static Node *
-without_relabeling(Node *expression)
-{
-	while (IsA(expression, RelabelType))
-		expression = (Node *) ((RelabelType *) expression)->arg;
-	return expression;
-}
-
-/* Can the index find the rows where "expression" equals a value of the key's "column"? */
-static bool
-index_serves(Relation index, Node *expression, Node *column)
-{
-	AttrNumber leading = index->rd_index->indkey.values[0];
-	Oid equality = lookup_type_cache(exprType(column), TYPECACHE_EQ_OPR)->eq_opr;
-
-	if (!index->rd_index->indisvalid || RelationGetIndexPredicate(index) != NIL ||
-		(index->rd_rel->relam != BTREE_AM_OID && index->rd_rel->relam != HASH_AM_OID) ||
-		exprType(expression) != exprType(column) ||
-		index->rd_indcollation[0] != exprCollation(column) ||
-		!op_in_opfamily(equality, index->rd_opfamily[0]))
-		return false;
-
-	expression = without_relabeling(eval_const_expressions(NULL, expression));
-	if (leading == 0)
-		return equal(expression, without_relabeling(linitial(RelationGetIndexExpressions(index))));
-	return IsA(expression, Var) && ((Var *) expression)->varlevelsup == 0 &&
-		   ((Var *) expression)->varattno == leading;
-}
-
-/* Has the table an index that starts with one of the expressions, which stand for the key? */
-static bool
-has_key_index(const Analysis *analysis, Oid relid, List *expressions, Oid ignored)
-{
-	Relation table = table_open(relid, AccessShareLock);
-	bool found = false;
-	ListCell *cell;
-
-	foreach(cell, list_delete_oid(RelationGetIndexList(table), ignored))
-	{
-		Relation index = index_open(lfirst_oid(cell), AccessShareLock);
-		ListCell *expression;
-		ListCell *column;
-
-		forboth(expression, expressions, column, analysis->key)
-			found = found || index_serves(index, lfirst(expression), lfirst(column));
-		index_close(index, AccessShareLock);
-	}
-	table_close(table, NoLock);
-	return found;
-}
-
-/* The remedy for a branch without an index.  NULL if none could help: its key is no column's. */
-static char *
-index_remedy(const Analysis *analysis, const Branch *branch)
-{
-	StringInfoData columns;
-	ListCell *expression;
-	ListCell *column;
-
-	initStringInfo(&columns);
-	forboth(expression, branch->key, column, analysis->key)
-	{
-		Node *origin = lfirst(expression);
-		char *sql = source_expression_sql(branch, origin);
-
-		if (sql == NULL)
-			continue;
-		if (exprType(origin) != exprType(lfirst(column)))
-			analyze_refuse(
-				analysis->view,
-				psprintf(
-					"Its key has type %s in one branch of UNION ALL and %s in the whole, which keeps an index from finding a key's rows.",
-					format_type_be(exprType(origin)), format_type_be(exprType(lfirst(column)))),
-				psprintf("Cast %s to %s in that branch.", sql,
-						 format_type_be(exprType(lfirst(column)))));
-		appendStringInfo(&columns, IsA(origin, Var) ? "%s%s" : "%s(%s)", columns.len ? ", " : "",
-						 sql);
-	}
-	if (columns.len == 0)
-		return NULL;
-	return psprintf("CREATE INDEX ON %s (%s);", catalog_relation_sql(branch->source->relid),
-					columns.data);
-}
-
-/*
- * Refuses a view for which recomputing one key would read the rows of all the others.  The index
- * "ignored", if valid, is about to be dropped.
- */
-void
-keys_require_source_indexes(const Analysis *analysis, Oid ignored)
-{
-	ListCell *cell;
-
-	foreach(cell, analysis->branches)
-	{
-		const Branch *branch = lfirst(cell);
-		char *remedy = index_remedy(analysis, branch);
-
-		if (remedy != NULL && !has_key_index(analysis, branch->source->relid, branch->key, ignored))
-			analyze_refuse(analysis->view,
-						   psprintf("Its source \"%s\" has no index that starts with the key.",
-									get_rel_name(branch->source->relid)),
-						   remedy);
-	}
-}
-
-/* Likewise for the target. */
-void
-keys_require_target_index(const Analysis *analysis, Oid target, Oid ignored)
-{
-	List *columns = NIL;
-	ListCell *key;
-	ListCell *number;
-
-	forboth(key, analysis->key, number, analysis->output_key)
-		columns = lappend(columns, makeVar(SOURCE_VARNO, lfirst_int(number), exprType(lfirst(key)),
-										   -1, exprCollation(lfirst(key)), 0));
-	if (columns != NIL && !has_key_index(analysis, target, columns, ignored))
-		ereport(ERROR,
-				(errcode(ERRCODE_DEPENDENT_OBJECTS_STILL_EXIST),
-				 errmsg("cannot drop the last index on the key of \"%s\"", get_rel_name(target)),
-				 errhint("Create another index that starts with the key first.")));
+	find_output_position(analysis);
 }

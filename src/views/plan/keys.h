@@ -1,14 +1,16 @@
 /*
  * keys.h
- *		Following a view's key from its windows up to its output and down to its sources.
+ *		Following a view's key and order from its windows up to its output and down to its sources.
  */
 #ifndef STREAM_STATE_VIEWS_PLAN_KEYS_H
 #define STREAM_STATE_VIEWS_PLAN_KEYS_H
 
 #include "views/plan/analyze.h"
 
+/* The number that a branch's key and order give to its source. */
+#define SOURCE_VARNO 1
+
 extern void keys_trace(Analysis *analysis);
-extern void keys_require_source_indexes(const Analysis *analysis, Oid ignored);
-extern void keys_require_target_index(const Analysis *analysis, Oid target, Oid ignored);
+extern char *keys_source_sql(const Branch *branch, Node *expression);
 
 #endif /* STREAM_STATE_VIEWS_PLAN_KEYS_H */

@@ -7,8 +7,8 @@
  * function is a plain column.  Cuts go on until no window is left; what remains gives the view's
  * rows.  PostgreSQL thus evaluates everything but the window functions themselves.
  *
- * If any function cannot resume, there is one cut, which takes out no function and has no position.
- * The windows then run in the output query, and no row is ever after its key's position.
+ * A view with a function that needs all of a key's rows at once does not resume.  It gets one cut,
+ * which takes out no function, and its windows run in the output query.
  */
 #include "postgres.h"
 
@@ -22,11 +22,13 @@
 
 #include "common/catalog.h"
 #include "common/columns.h"
-#include "store/store.h"
 #include "views/plan/analyze.h"
 #include "views/plan/pipeline.h"
 #include "views/plan/query.h"
-#include "views/plan/resume.h"
+#include "views/window/codec.h"
+
+/* The highest limit up to which a state holds all of the rows. */
+#define MAX_RETAINED_ROWS 100
 
 static List *
 target_list(List *expressions)
@@ -115,6 +117,20 @@ read_stage_output(Query *level, const Stage *stage, List *row)
 		level->windowClause = NIL;
 }
 
+static void
+add_call(Stage *stage, WindowFunc *function, const WindowClause *window)
+{
+	Call *call = resume_describe(
+		(WindowFunc *) read_from_row((Node *) function, stage->input->targetList), window);
+	ListCell *cell;
+
+	stage->calls = lappend(stage->calls, call);
+	stage->looks_ahead |= frame_looks_ahead(&call->frame);
+	foreach(cell, resume_earlier_columns(call))
+		stage->earlier_columns =
+			bms_add_member(stage->earlier_columns, lfirst_node(Var, cell)->varattno - 1);
+}
+
 /* Cuts a stage out of "level", which is changed to read that stage's output. */
 static Stage *
 cut_stage(Query *level, bool resuming)
@@ -124,15 +140,22 @@ cut_stage(Query *level, bool resuming)
 	Stage *stage = palloc0(sizeof(Stage));
 	List *columns;
 	List *output;
+	ListCell *cell;
 
 	if (!resuming)
 		functions = NIL;
 	stage->nkeys = list_length(window->partitionClause);
 	stage->order = resuming ? window->orderClause : NIL;
 	columns = input_expressions(level, window->partitionClause, stage->order);
+	for (int i = 0; i < list_length(stage->order); i++)
+		stage->earlier_columns = bms_add_member(stage->earlier_columns, STAGE_ORDER(stage) + i);
 	stage->input = input_query(level, columns);
 	stage->input_desc = ExecTypeFromTL(stage->input->targetList);
-	stage->functions = (List *) read_from_row((Node *) functions, stage->input->targetList);
+	for (int i = 0; i < stage->nkeys; i++)
+		stage->key_order = lappend(stage->key_order,
+								   order_ascending(TupleDescAttr(stage->input_desc, i)->atttypid));
+	foreach(cell, functions)
+		add_call(stage, lfirst(cell), analyze_window_of(level, lfirst(cell)));
 
 	output = target_list(list_concat_copy(columns, functions));
 	stage->output_desc = ExecTypeFromTL(output);
@@ -152,20 +175,13 @@ add_input_columns(List *columns, const char *prefix, const Stage *stage, int fir
 	return columns;
 }
 
-static void
-add_stage(Pipeline *pipeline, Stage *stage)
+static ColumnSpec *
+state_column(const char *name)
 {
-	List *columns = pipeline->state_columns;
-	ListCell *cell;
+	ColumnSpec *column = linitial(columns_add(NIL, name, BYTEAOID, InvalidOid));
 
-	stage->first_state = list_length(columns);
-	columns = columns_add(columns, "rows", INT8OID, InvalidOid);
-	columns = add_input_columns(columns, "position", stage, STAGE_POSITION(stage),
-								list_length(stage->order));
-	foreach(cell, stage->functions)
-		columns = resume_add_columns(columns, lfirst(cell));
-	pipeline->state_columns = columns;
-	pipeline->stages = lappend(pipeline->stages, stage);
+	column->name = name;
+	return column;
 }
 
 /* The level of a copy of the view's query that corresponds to one of a branch's levels. */
@@ -189,27 +205,60 @@ cut_stages(const Analysis *analysis, bool resuming)
 		Query *level = find_level(pipeline->output, linitial(analysis->branches), 0, lfirst(cell));
 
 		while (level->hasWindowFuncs && (resuming || pipeline->stages == NIL))
-			add_stage(pipeline, cut_stage(level, resuming));
+			pipeline->stages = lappend(pipeline->stages, cut_stage(level, resuming));
 	}
-	((ColumnSpec *) linitial(pipeline->state_columns))->name = "value";
 	return pipeline;
 }
 
-static bool
-all_functions_resume(const Analysis *analysis)
+/* The view's window functions that need all of a key's rows at once. */
+List *
+pipeline_obstacles(const Analysis *analysis)
 {
+	List *obstacles = NIL;
 	ListCell *level;
-	ListCell *function;
+	ListCell *cell;
 
 	foreach(level, analysis->window_levels)
 	{
-		foreach(function, analyze_window_functions(lfirst(level)))
+		foreach(cell, analyze_window_functions(lfirst(level)))
 		{
-			if (!resume_is_possible(lfirst(function)))
-				return false;
+			if (resume_describe(lfirst(cell), analyze_window_of(lfirst(level), lfirst(cell))) ==
+				NULL)
+				obstacles = lappend(obstacles, lfirst(cell));
 		}
 	}
+	return obstacles;
+}
+
+/* Can a state hold a stage's input rows: whole, or else as they are kept after their results? */
+static bool
+can_save_rows(const Stage *stage, bool whole)
+{
+	for (int i = 0; i < stage->input_desc->natts; i++)
+	{
+		if ((whole || bms_is_member(i, stage->earlier_columns)) &&
+			!codec_exists(TupleDescAttr(stage->input_desc, i)->atttypid))
+			return false;
+	}
 	return true;
+}
+
+/* What keeps these stages from resuming, though each of their functions could. */
+static Hindrance
+find_hindrance(const Analysis *analysis, List *stages)
+{
+	ListCell *cell;
+
+	foreach(cell, stages)
+	{
+		const Stage *stage = lfirst(cell);
+
+		if (!can_save_rows(stage, stage->looks_ahead))
+			return HINDRANCE_RECORD;
+		if (stage->looks_ahead && analysis->output_position == NIL)
+			return HINDRANCE_POSITION;
+	}
+	return HINDRANCE_NONE;
 }
 
 /* Can a table have columns of these types? */
@@ -247,7 +296,7 @@ position_in(const List *list, const void *item)
 static void
 read_captured_rows(Query *input, const Analysis *analysis, const Branch *branch)
 {
-	int depth = position_in(branch->levels, linitial(analysis->window_levels));
+	int depth = analyze_depth_of(branch, linitial(analysis->window_levels));
 	Query *level = find_level(input, branch, depth, llast(branch->levels));
 	int index = llast_int(branch->entries);
 	char *name = pipeline_source_name(position_in(analysis->sources, branch->source));
@@ -256,21 +305,54 @@ read_captured_rows(Query *input, const Analysis *analysis, const Branch *branch)
 	lfirst(list_nth_cell(level->rtable, index - 1)) = query_rows_entry(name, branch->source->desc);
 }
 
+static Pipeline *
+cut_view(const Analysis *analysis)
+{
+	Hindrance hindrance = HINDRANCE_FUNCTION;
+	Pipeline *pipeline;
+
+	if (pipeline_obstacles(analysis) == NIL)
+	{
+		pipeline = cut_stages(analysis, true);
+		hindrance = find_hindrance(analysis, pipeline->stages);
+		if (hindrance == HINDRANCE_NONE)
+			return pipeline;
+	}
+	pipeline = cut_stages(analysis, false);
+	pipeline->hindrance = hindrance;
+	return pipeline;
+}
+
 Pipeline *
 pipeline_build(const Analysis *analysis)
 {
-	Pipeline *pipeline = cut_stages(analysis, all_functions_resume(analysis));
-	Stage *first;
+	Pipeline *pipeline = cut_view(analysis);
+	Stage *first = linitial(pipeline->stages);
 	ListCell *cell;
 
-	if (!pipeline_can_store(pipeline->state_columns) ||
-		list_length(pipeline->state_columns) > STORE_MAX_STATE_COLUMNS)
-		pipeline = cut_stages(analysis, false);
-
-	first = linitial(pipeline->stages);
+	first->limit = limit_find(pipeline_reader(pipeline, 0), first->calls, first->input_desc->natts);
+	first->retains = first->limit.call != NULL && first->limit.highest <= MAX_RETAINED_ROWS &&
+					 can_save_rows(first, true);
+	if (pipeline->hindrance == HINDRANCE_NONE)
+		pipeline->position =
+			list_truncate(list_copy(first->order), list_length(analysis->output_position));
 	pipeline->key_columns = add_input_columns(NIL, "key", first, 0, first->nkeys);
+	pipeline->checkpoint_columns =
+		add_input_columns(list_copy(pipeline->key_columns), "position", first, STAGE_ORDER(first),
+						  list_length(pipeline->position));
+	pipeline->checkpoint_columns = lappend(pipeline->checkpoint_columns, state_column("state"));
+	pipeline->state_columns = list_make1(state_column("value"));
 	pipeline->captured_input = copyObject(first->input);
 	foreach(cell, analysis->branches)
 		read_captured_rows(pipeline->captured_input, analysis, lfirst(cell));
 	return pipeline;
+}
+
+/* The query that reads the output of the nth stage. */
+Query *
+pipeline_reader(const Pipeline *pipeline, int n)
+{
+	if (n + 1 == list_length(pipeline->stages))
+		return pipeline->output;
+	return ((Stage *) list_nth(pipeline->stages, n + 1))->input;
 }

@@ -14,6 +14,7 @@
 #include "common/hashfn.h"
 #include "executor/executor.h"
 #include "nodes/makefuncs.h"
+#include "nodes/nodeFuncs.h"
 #include "parser/analyze.h"
 #include "parser/parse_relation.h"
 #include "parser/parser.h"
@@ -51,24 +52,23 @@ query_parse(const char *sql, TupleDesc rows)
 
 /* Copies a query into the cache.  It is planned when it first runs. */
 CachedQuery *
-query_cache(PlanCache *cache, Query *query, bool is_lookup)
+query_cache(PlanCache *cache, Query *query, Access access)
 {
 	MemoryContext previous = MemoryContextSwitchTo(cache->entry->context);
 	CachedQuery *cached = palloc0(sizeof(CachedQuery));
 
 	cached->cache = cache;
 	cached->query = copyObject(query);
-	cached->is_lookup = is_lookup;
+	cached->access = access;
 	MemoryContextSwitchTo(previous);
 	return cached;
 }
 
 /* The same for a statement that writes "table".  The arguments must last as long as the cache. */
 CachedQuery *
-query_cache_write(PlanCache *cache, const char *statement, Oid table, TupleDesc rows,
-				  bool is_lookup)
+query_cache_write(PlanCache *cache, const char *statement, Oid table, TupleDesc rows, Access access)
 {
-	CachedQuery *cached = query_cache(cache, NULL, is_lookup);
+	CachedQuery *cached = query_cache(cache, NULL, access);
 
 	cached->statement = statement;
 	cached->table = table;
@@ -129,6 +129,29 @@ name_query(CachedQuery *cached, Query *query, const char *sql)
 	query->stmt_len = 0;
 }
 
+static void
+set_for_planning(const char *name, const char *value)
+{
+	set_config_option(name, value, PGC_USERSET, PGC_S_SESSION, GUC_ACTION_SAVE, true, 0, false);
+}
+
+/*
+ * One plan serves every key.  With pages free of cost, the planner takes the index that yields the
+ * fewest rows, and not one that follows the table's order and passes over the other keys' rows.
+ */
+static void
+steer_planner(Access access)
+{
+	if (access == ACCESS_ANY)
+		return;
+	set_for_planning("enable_seqscan", "off");
+	set_for_planning("enable_indexscan", "on");
+	set_for_planning("random_page_cost", "0");
+	set_for_planning("seq_page_cost", "0");
+	if (access == ACCESS_IN_ORDER)
+		set_for_planning("enable_sort", "off");
+}
+
 static PlannedStmt *
 make_plan(CachedQuery *cached)
 {
@@ -143,11 +166,10 @@ make_plan(CachedQuery *cached)
 		query = query_parse(sql, cached->rows);
 	}
 	name_query(cached, query, sql);
-	if (cached->is_lookup)
-		set_config_option("enable_seqscan", "off", PGC_USERSET, PGC_S_SESSION, GUC_ACTION_SAVE,
-						  true, 0, false);
+	steer_planner(cached->access);
 	AcquireRewriteLocks(query, true, false);
-	plan = pg_plan_query(query, cached->text, 0, NULL);
+	plan = pg_plan_query(query, cached->text,
+						 cached->access == ACCESS_IN_ORDER ? CURSOR_OPT_FAST_PLAN : 0, NULL);
 	plan->jitFlags = 0;
 	AtEOXact_GUC(false, guc_level);
 	return plan;
@@ -232,7 +254,7 @@ receive_row(TupleTableSlot *row, DestReceiver *self)
 
 /*
  * Starts the executor, with "flags", under the active snapshot.  The caller goes on to query_run
- * and query_end.
+ * or query_next, and then to query_end.
  */
 QueryDesc *
 query_start(CachedQuery *query, QueryEnvironment *env, ParamListInfo parameters, int flags)
@@ -266,6 +288,41 @@ query_run(QueryDesc *desc, RowConsumer consume, void *arg)
 	desc->dest = None_Receiver;
 }
 
+/* The next row of a SELECT, deformed, or NULL.  It lasts until the next call. */
+TupleTableSlot *
+query_next(QueryDesc *desc)
+{
+	MemoryContext previous = MemoryContextSwitchTo(desc->estate->es_query_cxt);
+	TupleTableSlot *row;
+
+	ResetPerTupleExprContext(desc->estate);
+	row = ExecProcNode(desc->planstate);
+	MemoryContextSwitchTo(previous);
+	if (TupIsNull(row))
+		return NULL;
+	slot_getallattrs(row);
+	return row;
+}
+
+/* A node keeps the rows that it has sorted or hashed unless a parameter below it has changed. */
+static bool
+invent_change(PlanState *node, void *unused)
+{
+	node->chgParam =
+		bms_add_member(node->chgParam, list_length(node->state->es_plannedstmt->paramExecTypes));
+	return planstate_tree_walker(node, invent_change, NULL);
+}
+
+/* Has query_next begin again, after the rows that were provided to the query have been replaced. */
+void
+query_restart(QueryDesc *desc)
+{
+	MemoryContext previous = MemoryContextSwitchTo(desc->estate->es_query_cxt);
+
+	invent_change(desc->planstate, NULL);
+	MemoryContextSwitchTo(previous);
+}
+
 void
 query_end(QueryDesc *desc)
 {
@@ -297,6 +354,18 @@ query_write(CachedQuery *query, QueryEnvironment *env, ParamListInfo parameters,
 	query_end(desc);
 	PopActiveSnapshot();
 	CommandCounterIncrement();
+}
+
+/* Runs a DELETE whose parameter is an array of ctids, and frees those. */
+void
+query_delete(CachedQuery *query, ArrayBuildState *ctids, int flags)
+{
+	ParamListInfo parameters = query_parameters(1);
+
+	parameters->params[0].ptype = TIDARRAYOID;
+	parameters->params[0].value = makeArrayResult(ctids, CurrentMemoryContext);
+	query_write(query, NULL, parameters, flags);
+	pfree(DatumGetPointer(parameters->params[0].value));
 }
 
 /*

@@ -9,6 +9,7 @@
 #include "executor/tuptable.h"
 #include "nodes/params.h"
 #include "nodes/plannodes.h"
+#include "utils/array.h"
 #include "utils/queryenvironment.h"
 #include "utils/tuplestore.h"
 
@@ -24,6 +25,14 @@ typedef struct PlanCache
 	Oid guard_function; /* triggers that call it do not fire for these queries */
 } PlanCache;
 
+/* How a query should read its tables, however small they are now. */
+typedef enum Access
+{
+	ACCESS_ANY,
+	ACCESS_LOOKUP,	/* through an index */
+	ACCESS_IN_ORDER /* through one that gives its ORDER BY, since few rows may be fetched */
+} Access;
+
 typedef struct CachedQuery
 {
 	PlanCache *cache;
@@ -34,7 +43,7 @@ typedef struct CachedQuery
 	Oid table;
 	TupleDesc rows;
 
-	bool is_lookup;	  /* should use an index, however small the table is now */
+	Access access;
 	const char *text; /* for statistics and logs; set with the plan */
 	PlannedStmt *plan;
 	uint64 planned_at; /* the cache's count of changes then */
@@ -43,9 +52,9 @@ typedef struct CachedQuery
 typedef void (*RowConsumer)(TupleTableSlot *row, void *arg);
 
 extern Query *query_parse(const char *sql, TupleDesc rows);
-extern CachedQuery *query_cache(PlanCache *cache, Query *query, bool is_lookup);
+extern CachedQuery *query_cache(PlanCache *cache, Query *query, Access access);
 extern CachedQuery *query_cache_write(PlanCache *cache, const char *statement, Oid table,
-									  TupleDesc rows, bool is_lookup);
+									  TupleDesc rows, Access access);
 extern RangeTblEntry *query_rows_entry(const char *name, TupleDesc desc);
 extern QueryEnvironment *query_provide(QueryEnvironment *env, const char *name, TupleDesc desc,
 									   Tuplestorestate *rows);
@@ -53,11 +62,14 @@ extern ParamListInfo query_parameters(int count);
 extern QueryDesc *query_start(CachedQuery *query, QueryEnvironment *env, ParamListInfo parameters,
 							  int flags);
 extern void query_run(QueryDesc *desc, RowConsumer consume, void *arg);
+extern TupleTableSlot *query_next(QueryDesc *desc);
+extern void query_restart(QueryDesc *desc);
 extern void query_end(QueryDesc *desc);
 extern void query_read(CachedQuery *query, QueryEnvironment *env, ParamListInfo parameters,
 					   RowConsumer consume, void *arg);
 extern void query_write(CachedQuery *query, QueryEnvironment *env, ParamListInfo parameters,
 						int flags);
+extern void query_delete(CachedQuery *query, ArrayBuildState *ctids, int flags);
 extern void query_push_latest_snapshot(void);
 
 #endif /* STREAM_STATE_VIEWS_QUERY_H */

@@ -176,12 +176,13 @@ affected_reading(Oid relid)
 	return affected_among(linked);
 }
 
-/* The targets that a store or a log belongs to. */
+/* The targets that a store, a log or a table of checkpoints belongs to. */
 List *
 affected_owning(Oid relid)
 {
 	return affected_among(
-		list_concat(link_sources(relid, LINK_STORE), link_sources(relid, LINK_LOG)));
+		list_concat(list_concat(link_sources(relid, LINK_STORE), link_sources(relid, LINK_LOG)),
+					link_sources(relid, LINK_CHECKPOINTS)));
 }
 
 /* The targets that a relation belongs to, or the relation itself if it is a target. */

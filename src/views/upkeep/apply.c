@@ -6,14 +6,13 @@
 
 #include "miscadmin.h"
 #include "utils/snapmgr.h"
-#include "views/upkeep/apply.h"
 
 #include "common/catalog.h"
 #include "objects/dump.h"
 #include "views/plan/pipeline.h"
 #include "views/plan/query.h"
+#include "views/upkeep/apply.h"
 #include "views/upkeep/deferred.h"
-#include "views/upkeep/fold.h"
 #include "views/upkeep/locks.h"
 #include "views/upkeep/target.h"
 #include "views/upkeep/upkeep.h"
@@ -56,31 +55,37 @@ lock_target(const Batch *batch)
 	return target_open(batch->target);
 }
 
+/* The log of an outdated target may have other columns.  Its refresh is a rebuild, so needs none.
+ */
 static void
+log_changes(Target *target, const Batch *batch)
+{
+	LogWriter *writer;
+
+	if (target_is_outdated(target))
+		return;
+	if (batch->everything)
+	{
+		deferred_log_event(target, CHANGE_ALL);
+		return;
+	}
+	writer = deferred_begin_log(target);
+	read_batch(target, batch, deferred_log_row, deferred_log_marker, writer);
+	deferred_end_log(writer);
+}
+
+static Work
 apply_changes(Target *target, const Batch *batch)
 {
-	bool deferred = OidIsValid(target->links.log);
+	Input *changes;
 
-	if (batch->refresh && deferred)
-		deferred_refresh(target, batch->everything);
-	else if (batch->everything && deferred)
-		deferred_log_event(target, CHANGE_ALL);
-	else if (batch->everything)
-		upkeep_rebuild(target);
-	else if (deferred)
-	{
-		LogWriter *writer = deferred_begin_log(target);
-
-		read_batch(target, batch, deferred_log_row, deferred_log_key, writer);
-		deferred_end_log(writer);
-	}
-	else
-	{
-		Input *changes = input_begin(linitial(target->pipeline->stages), work_mem, NULL);
-
-		read_batch(target, batch, input_add_row, input_add_key, changes);
-		upkeep_apply(target, changes, false);
-	}
+	if (OidIsValid(target->links.log) && !target_is_outdated(target))
+		return deferred_refresh(target, batch->everything);
+	if (OidIsValid(target->links.log) || batch->everything)
+		return upkeep_rebuild(target);
+	changes = input_begin(linitial(target->pipeline->stages), work_mem, NULL);
+	read_batch(target, batch, input_add_row, input_add_marker, changes);
+	return upkeep_apply(target, changes, false);
 }
 
 /*
@@ -106,12 +111,13 @@ needs_origin_role(const Target *target)
 }
 
 /* Locks the target, and applies the batch as its owner.  The caller has pushed a snapshot. */
-void
+Work
 apply_batch(const Batch *batch)
 {
 	uint64 held = target_position();
 	Target *target = lock_target(batch);
 	bool as_origin = needs_origin_role(target);
+	Work work = {0};
 	RunAs saved;
 
 	target_require_rights(target);
@@ -119,8 +125,15 @@ apply_batch(const Batch *batch)
 	if (as_origin)
 		run_as_origin();
 	query_push_latest_snapshot();
-	apply_changes(target, batch);
+	if (OidIsValid(target->links.log) && !batch->refresh)
+		log_changes(target, batch);
+	else
+	{
+		work = apply_changes(target, batch);
+		view_stats_count(target->relid, work);
+	}
 	PopActiveSnapshot();
 	run_as_end(&saved);
 	target_release(held);
+	return work;
 }

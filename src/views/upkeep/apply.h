@@ -6,7 +6,8 @@
 #define STREAM_STATE_VIEWS_UPKEEP_APPLY_H
 
 #include "views/upkeep/collect.h"
+#include "views/upkeep/stats.h"
 
-extern void apply_batch(const Batch *batch);
+extern Work apply_batch(const Batch *batch);
 
 #endif /* STREAM_STATE_VIEWS_UPKEEP_APPLY_H */

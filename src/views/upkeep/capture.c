@@ -29,6 +29,7 @@
 #include "store/store.h"
 #include "views/upkeep/apply.h"
 #include "views/upkeep/capture.h"
+#include "views/upkeep/report.h"
 #include "views/upkeep/triggers.h"
 
 static List *batches; /* in TopTransactionContext */
@@ -246,8 +247,11 @@ run_upkeep(Batch *batch)
 	CommandCounterIncrement();
 	if (has_work(batch) && get_rel_relkind(batch->target) != '\0')
 	{
+		instr_time started;
+
+		INSTR_TIME_SET_CURRENT(started);
 		PushActiveSnapshot(GetTransactionSnapshot());
-		apply_batch(batch);
+		report_batch(batch->target, apply_batch(batch), started);
 		PopActiveSnapshot();
 	}
 	MemoryContextSwitchTo(previous);

@@ -14,7 +14,6 @@
 
 #include "views/plan/query.h"
 #include "views/upkeep/deferred.h"
-#include "views/upkeep/fold.h"
 #include "views/upkeep/locks.h"
 #include "views/upkeep/upkeep.h"
 
@@ -50,13 +49,13 @@ deferred_log_row(TupleTableSlot *row, void *writer)
 	tuplestore_puttupleslot(((LogWriter *) writer)->rows, row);
 }
 
-/* Logs that the key of such a row has changed. */
+/* Logs that such a row has been changed or removed. */
 void
-deferred_log_key(TupleTableSlot *row, void *arg)
+deferred_log_marker(TupleTableSlot *row, void *arg)
 {
 	LogWriter *writer = arg;
 
-	input_mark_key(linitial(writer->target->pipeline->stages), row, writer->slot);
+	input_mark(linitial(writer->target->pipeline->stages), row, writer->slot);
 	deferred_log_row(writer->slot, writer);
 }
 
@@ -102,7 +101,7 @@ drain_row(TupleTableSlot *row, void *arg)
 }
 
 /* Applies the log, under the active snapshot, which was taken after locks_exclude_upkeep. */
-void
+Work
 deferred_refresh(Target *target, bool rebuild)
 {
 	Drain drain = {input_begin(linitial(target->pipeline->stages), work_mem, NULL), rebuild};
@@ -110,11 +109,8 @@ deferred_refresh(Target *target, bool rebuild)
 	Assert(locks_upkeep_is_excluded(target));
 	query_read(target->drain_log, NULL, NULL, drain_row, &drain);
 	deferred_log_event(target, CHANGE_REFRESH);
-	if (drain.everything)
-	{
-		tuplesort_end(drain.changes->sort);
-		upkeep_rebuild(target);
-	}
-	else
-		upkeep_apply(target, drain.changes, true);
+	if (!drain.everything)
+		return upkeep_apply(target, drain.changes, true);
+	input_end(drain.changes);
+	return upkeep_rebuild(target);
 }

@@ -116,16 +116,9 @@ fire_triggers_and_go_on(const Edit *edit)
 static void
 flush_deletions(Edit *edit)
 {
-	ParamListInfo parameters;
-
-	if (edit->deletions == NULL)
-		return;
-	parameters = query_parameters(1);
-	parameters->params[0].ptype = TIDARRAYOID;
-	parameters->params[0].value = makeArrayResult(edit->deletions, CurrentMemoryContext);
+	if (edit->deletions != NULL)
+		query_delete(edit->target->delete_rows, edit->deletions, EXEC_FLAG_SKIP_TRIGGERS);
 	edit->deletions = NULL;
-	query_write(edit->target->delete_rows, NULL, parameters, EXEC_FLAG_SKIP_TRIGGERS);
-	pfree(DatumGetPointer(parameters->params[0].value));
 }
 
 /* Call before any update or insertion. */

@@ -1,29 +1,24 @@
 /*
  * fold.h
- *		Running rows through a view's stages, key by key, from and back to the store.
+ *		Running the rows of one key through all of a view's stages.
  */
 #ifndef STREAM_STATE_VIEWS_UPKEEP_FOLD_H
 #define STREAM_STATE_VIEWS_UPKEEP_FOLD_H
 
-#include "utils/tuplesort.h"
-
 #include "views/upkeep/output.h"
+#include "views/upkeep/step.h"
 
-/* Input rows of a stage, in any order, on their way through the windows. */
-typedef struct Input
-{
-	const Stage *stage;
-	Tuplesortstate *sort;
-	TupleTableSlot *slot;
-	Progress *progress;
-	int64 rows;
-} Input;
+typedef struct Fold Fold;
 
-extern Input *input_begin(const Stage *stage, int kilobytes, Progress *progress);
-extern void input_add_row(TupleTableSlot *row, void *arg);
-extern void input_add_key(TupleTableSlot *row, void *arg);
-extern void input_mark_key(const Stage *stage, const TupleTableSlot *row, TupleTableSlot *marker);
-extern int64 fold_append(Target *target, Input *input, Output *output, Tuplestorestate *late_keys);
-extern int64 fold_from_scratch(Target *target, Input *input, Output *output);
+extern Fold *fold_begin(Target *target, Output *output);
+extern void fold_end(Fold *fold);
+extern Step *fold_first(const Fold *fold);
+extern void fold_set_quiet(Fold *fold, bool quiet);
+extern void fold_reset(Fold *fold);
+extern bool fold_load(Fold *fold, StringInfo state);
+extern void fold_save(Fold *fold, StringInfo state);
+extern bool fold_flush(Fold *fold);
+extern void fold_finish(Fold *fold);
+extern bool fold_find_pending(const Fold *fold, Values *position);
 
 #endif /* STREAM_STATE_VIEWS_UPKEEP_FOLD_H */

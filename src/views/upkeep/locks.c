@@ -28,7 +28,7 @@
 #include "common/compat.h"
 #include "common/hold.h"
 #include "objects/dump.h"
-#include "views/plan/keys.h"
+#include "views/plan/indexes.h"
 #include "views/plan/rights.h"
 #include "views/upkeep/affected.h"
 #include "views/upkeep/locks.h"
@@ -289,6 +289,6 @@ locks_stop_writers(const Analysis *analysis)
 		CheckTableNotInUse(leaf, "materialize a view of");
 		table_close(leaf, NoLock);
 	}
-	keys_require_source_indexes(analysis, InvalidOid);
+	indexes_require_on_sources(analysis, InvalidOid);
 	return leaves;
 }

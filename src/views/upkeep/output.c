@@ -39,6 +39,8 @@ struct Output
 	Progress *progress;
 	Tuplestorestate *rows;
 	int64 nrows;
+	MemoryContext context;
+	bool replacing;
 
 	/* Once new rows replace old ones. */
 	Tuplesortstate *sort;
@@ -66,13 +68,13 @@ output_begin(Target *target, int kilobytes, Progress *progress)
 	output->target = target;
 	output->kilobytes = kilobytes;
 	output->progress = progress;
+	output->context = CurrentMemoryContext;
 	output->rows = tuplestore_begin_heap(false, false, kilobytes);
 	return output;
 }
 
-/* From now on, new rows are compared with the old ones that output_add_old gives. */
-void
-output_start_replacing(Output *output)
+static void
+begin_sort(Output *output)
 {
 	int natts = output->target->desc->natts;
 	TupleDesc desc = CreateTemplateTupleDesc(natts + SORT_COLUMNS);
@@ -89,6 +91,20 @@ output_start_replacing(Output *output)
 	output->slot = MakeSingleTupleTableSlot(desc, &TTSOpsVirtual);
 	output->sort = tuplesort_begin_heap(desc, lengthof(columns), columns, operators, collations,
 										nulls_first, output->kilobytes, NULL, TUPLESORT_NONE);
+}
+
+/* Says whether the next new rows are compared with the old ones that output_add_old gives. */
+void
+output_set_replacing(Output *output, bool replacing)
+{
+	output->replacing = replacing;
+	if (replacing && output->sort == NULL)
+	{
+		MemoryContext previous = MemoryContextSwitchTo(output->context);
+
+		begin_sort(output);
+		MemoryContextSwitchTo(previous);
+	}
 }
 
 /* Copies a row into the sort's slot, with its hash. */
@@ -144,7 +160,7 @@ output_add_new(TupleTableSlot *row, void *arg)
 	Output *output = arg;
 
 	tuplestore_puttupleslot(output->rows, row);
-	if (output->sort != NULL)
+	if (output->replacing)
 		sort_row(output, row, SORT_ORDINAL, Int64GetDatum(output->nrows));
 	output->nrows++;
 }

@@ -11,7 +11,7 @@
 typedef struct Output Output;
 
 extern Output *output_begin(Target *target, int kilobytes, Progress *progress);
-extern void output_start_replacing(Output *output);
+extern void output_set_replacing(Output *output, bool replacing);
 extern void output_add_new(TupleTableSlot *row, void *arg);
 extern void output_add_old(TupleTableSlot *row, void *arg);
 extern void output_write(Output *output);

@@ -32,8 +32,7 @@ typedef struct Counters
 {
 	Oid database;
 	Oid target;
-	int64 rows_appended;
-	int64 keys_recomputed;
+	Work work;
 	TimestampTz last_upkeep;
 } Counters;
 
@@ -53,6 +52,7 @@ enum
 	COLUMN_PENDING,
 	COLUMN_REFRESHED,
 	COLUMN_RESTORING,
+	COLUMN_REPLAYED,
 	COLUMN_COUNT
 };
 
@@ -100,13 +100,20 @@ lock_counters(Oid target)
 }
 
 void
-view_stats_count(Oid target, int64 rows_appended, int64 keys_recomputed)
+view_stats_add(Work *sum, Work work)
+{
+	sum->rows_appended += work.rows_appended;
+	sum->keys_recomputed += work.keys_recomputed;
+	sum->rows_replayed += work.rows_replayed;
+}
+
+void
+view_stats_count(Oid target, Work work)
 {
 	TimestampTz now = GetCurrentTimestamp();
 	Counters *counters = lock_counters(target);
 
-	counters->rows_appended += rows_appended;
-	counters->keys_recomputed += keys_recomputed;
+	view_stats_add(&counters->work, work);
 	counters->last_upkeep = now;
 	LWLockRelease(shared->lock);
 }
@@ -117,7 +124,7 @@ view_stats_forget(Oid target)
 {
 	Counters *counters = lock_counters(target);
 
-	counters->rows_appended = counters->keys_recomputed = 0;
+	counters->work = (Work){0};
 	LWLockRelease(shared->lock);
 }
 
@@ -171,8 +178,9 @@ views_target_stats(PG_FUNCTION_ARGS)
 
 	values[COLUMN_VIEW] = ObjectIdGetDatum(links.view);
 	values[COLUMN_DEFERRED] = BoolGetDatum(OidIsValid(links.log));
-	values[COLUMN_APPENDED] = Int64GetDatum(counters.rows_appended);
-	values[COLUMN_RECOMPUTED] = Int64GetDatum(counters.keys_recomputed);
+	values[COLUMN_APPENDED] = Int64GetDatum(counters.work.rows_appended);
+	values[COLUMN_RECOMPUTED] = Int64GetDatum(counters.work.keys_recomputed);
+	values[COLUMN_REPLAYED] = Int64GetDatum(counters.work.rows_replayed);
 	values[COLUMN_PENDING] = Int64GetDatum(0);
 	values[COLUMN_REFRESHED] = TimestampTzGetDatum(counters.last_upkeep);
 	isnull[COLUMN_REFRESHED] = counters.last_upkeep == 0;

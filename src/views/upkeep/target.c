@@ -5,7 +5,7 @@
  * Nothing is stored but the target's links and its guard trigger, whose arguments are the settings
  * that upkeep runs with.  The rest is worked out from the view again in each backend.  Whoever owns
  * a table can forge those, so loading trusts nothing: it runs as that owner, and checks that the
- * target, store and log are the owner's and have the columns that the view calls for.
+ * target and its parts are the owner's and have the columns that the view calls for.
  */
 #include "postgres.h"
 
@@ -16,29 +16,29 @@
 #include "catalog/pg_trigger.h"
 #include "catalog/pg_type.h"
 #include "executor/executor.h"
-#include "nodes/makefuncs.h"
-#include "nodes/nodeFuncs.h"
 #include "optimizer/optimizer.h"
-#include "rewrite/rewriteManip.h"
 #include "storage/lmgr.h"
 #include "utils/builtins.h"
 #include "utils/inval.h"
 #include "utils/lsyscache.h"
 #include "utils/rel.h"
 #include "utils/syscache.h"
-#include "utils/typcache.h"
 
 #include "common/catalog.h"
 #include "common/columns.h"
 #include "objects/link.h"
 #include "store/store.h"
 #include "views/plan/analyze.h"
+#include "views/plan/indexes.h"
 #include "views/plan/keys.h"
 #include "views/plan/pipeline.h"
 #include "views/plan/query.h"
 #include "views/plan/rights.h"
 #include "views/upkeep/target.h"
 #include "views/upkeep/triggers.h"
+
+#define INSERT_ROWS "INSERT INTO %s SELECT * FROM " QUERY_ROWS
+#define DELETE_ROWS "DELETE FROM ONLY %s WHERE ctid OPERATOR(pg_catalog.=) ANY ($1)"
 
 static void *load_target(CacheEntry *entry);
 
@@ -54,6 +54,7 @@ target_read_links(Relation rel, TargetLinks *links)
 {
 	links->view = link_target(rel, LINK_VIEW);
 	links->store = link_target(rel, LINK_STORE);
+	links->checkpoints = link_target(rel, LINK_CHECKPOINTS);
 	links->log = link_target(rel, LINK_LOG);
 	return rel->rd_rel->relkind == RELKIND_RELATION && OidIsValid(links->view) &&
 		   OidIsValid(links->store) && triggers_find_guard(RelationGetRelid(rel)) != NULL;
@@ -125,9 +126,9 @@ target_require_indexes(const Target *target, Oid table, Oid ignored)
 
 	target_become_owner(target, &saved);
 	if (table == target->relid)
-		keys_require_target_index(target->analysis, table, ignored);
+		indexes_require_on_target(target->analysis, table, ignored);
 	else
-		keys_require_source_indexes(target->analysis, ignored);
+		indexes_require_on_sources(target->analysis, ignored);
 	run_as_end(&saved);
 }
 
@@ -185,7 +186,7 @@ has_before_row_trigger(Relation rel)
 		   (rel->trigdesc->trig_insert_before_row || rel->trigdesc->trig_delete_before_row);
 }
 
-/* Checks the target or its log, and returns its columns. */
+/* Checks the target or one of its tables, and returns its columns. */
 static TupleDesc
 check_table(const Target *target, Oid relid, List *columns)
 {
@@ -213,16 +214,16 @@ check_store(const Target *target)
 	require(store->owner == target->owner, target, store->relid, "have the target's owner");
 	require(strcmp(store->kind, VIEW_STORE_KIND) == 0 && store->ttl == PG_INT64_MAX &&
 				has_columns(store->key_desc, target->pipeline->key_columns) &&
-				has_columns(store->state_desc, target->pipeline->state_columns),
+				(target_is_outdated(target) ||
+				 has_columns(store->state_desc, target->pipeline->state_columns)),
 			target, store->relid, "keep the columns and options that it was created with");
 }
 
-static CachedQuery *
-cache_select(Target *target, const char *columns, Oid relid)
+static Query *
+parse_select(const char *columns, Oid relid)
 {
-	char *sql = psprintf("SELECT %s FROM ONLY %s", columns, catalog_relation_sql(relid));
-
-	return query_cache(&target->plans, query_parse(sql, NULL), false);
+	return query_parse(psprintf("SELECT %s FROM ONLY %s", columns, catalog_relation_sql(relid)),
+					   NULL);
 }
 
 /* The columns of its input are numbered, because the target's may have any names. */
@@ -248,38 +249,55 @@ cache_update(Target *target)
 	TupleDescInitEntry(target->update_desc, (AttrNumber) (natts + 1), "place", TIDOID, -1, 0);
 	appendStringInfoString(&sql, " FROM " QUERY_ROWS
 								 " r WHERE t.ctid OPERATOR(pg_catalog.=) r.place RETURNING t.ctid");
-	target->update_rows =
-		query_cache_write(&target->plans, sql.data, target->relid, target->update_desc, true);
+	target->update_rows = query_cache_write(&target->plans, sql.data, target->relid,
+											target->update_desc, ACCESS_LOOKUP);
 }
 
 static void
 cache_queries(Target *target)
 {
 	const Pipeline *pipeline = target->pipeline;
-	const char *insert = "INSERT INTO %s SELECT * FROM " QUERY_ROWS;
-	ListCell *cell;
+	PlanCache *plans = &target->plans;
 
-	foreach(cell, pipeline->stages)
-		target->stage_inputs =
-			lappend(target->stage_inputs,
-					query_cache(&target->plans, ((Stage *) lfirst(cell))->input, false));
-	target->captured_input = query_cache(&target->plans, pipeline->captured_input, false);
-	target->output = query_cache(&target->plans, pipeline->output, false);
+	target->all_input =
+		query_cache(plans, ((Stage *) linitial(pipeline->stages))->input, ACCESS_ANY);
+	target->captured_input = query_cache(plans, pipeline->captured_input, ACCESS_ANY);
+	for (int i = 0; i < list_length(pipeline->stages); i++)
+		target->readers =
+			lappend(target->readers, query_cache(plans, pipeline_reader(pipeline, i), ACCESS_ANY));
 
-	target->all_keys = cache_select(target, "*", target->links.store);
-	target->all_rows = cache_select(target, "*, ctid", target->relid);
+	target->all_keys = query_cache(plans, parse_select("*", target->links.store), ACCESS_ANY);
+	target->all_rows = query_cache(plans, parse_select("*, ctid", target->relid), ACCESS_ANY);
 	target->insert_rows =
-		query_cache_write(&target->plans, insert, target->relid, target->desc, false);
-	target->delete_rows = query_cache_write(
-		&target->plans, "DELETE FROM ONLY %s WHERE ctid OPERATOR(pg_catalog.=) ANY ($1)",
-		target->relid, NULL, true);
+		query_cache_write(plans, INSERT_ROWS, target->relid, target->desc, ACCESS_ANY);
+	target->delete_rows = query_cache_write(plans, DELETE_ROWS, target->relid, NULL, ACCESS_LOOKUP);
 	cache_update(target);
-	if (!OidIsValid(target->links.log))
-		return;
-	target->insert_log =
-		query_cache_write(&target->plans, insert, target->links.log, target->log_desc, false);
-	target->drain_log = query_cache_write(&target->plans, "DELETE FROM ONLY %s RETURNING *",
-										  target->links.log, NULL, false);
+}
+
+static void
+load_checkpoints(Target *target)
+{
+	PlanCache *plans = &target->plans;
+	Oid table = target->links.checkpoints;
+
+	target->checkpoint_desc = check_table(target, table, target->pipeline->checkpoint_columns);
+	target->insert_checkpoints =
+		query_cache_write(plans, INSERT_ROWS, table, target->checkpoint_desc, ACCESS_ANY);
+	target->delete_checkpoints = query_cache_write(plans, DELETE_ROWS, table, NULL, ACCESS_LOOKUP);
+	target->clear_checkpoints =
+		query_cache_write(plans, "DELETE FROM ONLY %s", table, NULL, ACCESS_ANY);
+}
+
+static void
+load_log(Target *target)
+{
+	PlanCache *plans = &target->plans;
+	Oid table = target->links.log;
+
+	target->log_desc = check_table(target, table, target_log_columns(target->pipeline));
+	target->insert_log = query_cache_write(plans, INSERT_ROWS, table, target->log_desc, ACCESS_ANY);
+	target->drain_log =
+		query_cache_write(plans, "DELETE FROM ONLY %s RETURNING *", table, NULL, ACCESS_ANY);
 }
 
 static void
@@ -328,6 +346,7 @@ add_dependencies(CacheEntry *entry, const Target *target)
 	extract_query_dependencies((Node *) target->analysis->query, &relations, &items, &row_security);
 	cache_depend_on_plan(entry, relations, items);
 	cache_depend_on_relation(entry, target->links.store);
+	cache_depend_on_relation(entry, target->links.checkpoints);
 	cache_depend_on_relation(entry, target->links.log);
 	cache_depend_on_object(entry, NAMESPACEOID, target->schema);
 	cache_depend_on_object(entry, NAMESPACEOID, get_rel_namespace(target->links.view));
@@ -355,9 +374,10 @@ load_target(CacheEntry *entry)
 	target->pipeline = pipeline_build(target->analysis);
 	target->desc = check_table(target, target->relid, analyze_output_columns(target->analysis));
 	check_store(target);
-	if (OidIsValid(target->links.log))
-		target->log_desc =
-			check_table(target, target->links.log, target_log_columns(target->pipeline));
+	if (!target_is_outdated(target))
+		load_checkpoints(target);
+	if (!target_is_outdated(target) && OidIsValid(target->links.log))
+		load_log(target);
 
 	add_dependencies(entry, target);
 	target->plans.guard_function = triggers_function(TRIGGER_GUARDS);
@@ -411,70 +431,68 @@ target_release(uint64 since)
 	cache_release(&targets, since);
 }
 
-/* Restricts a query to the rows where an output column matches a column of the key. */
-static void
-match_key_column(Query *query, int output, int parameter, bool isnull)
+static List *
+numbers_from(int first, int count)
 {
-	Expr *column = copyObject(list_nth_node(TargetEntry, query->targetList, output)->expr);
-	Param *value = makeNode(Param);
-	NullTest *test = makeNode(NullTest);
+	List *numbers = NIL;
 
-	test->arg = column;
-	test->nulltesttype = IS_NULL;
-	value->paramkind = PARAM_EXTERN;
-	value->paramid = parameter + 1;
-	value->paramtype = exprType((Node *) column);
-	value->paramtypmod = -1;
-	value->paramcollid = exprCollation((Node *) column);
-	AddQual(query, isnull ?
-					   (Node *) test :
-					   (Node *) make_opclause(
-						   lookup_type_cache(value->paramtype, TYPECACHE_EQ_OPR)->eq_opr, BOOLOID,
-						   false, column, (Expr *) value, InvalidOid, value->paramcollid));
+	for (int i = 0; i < count; i++)
+		numbers = lappend_int(numbers, first + i);
+	return numbers;
 }
 
 static void
-add_lookup(Target *target, uint32 null_columns)
+prepare_checkpoint_lookups(Target *target, Lookups *lookups)
 {
-	const Stage *stage = linitial(target->pipeline->stages);
-	Query *source_rows = copyObject(stage->input);
-	Query *target_rows = copyObject(target->all_rows->query);
-	MemoryContext previous;
-	KeyLookup *lookup;
-
-	for (int i = 0; i < stage->nkeys; i++)
-	{
-		bool isnull = (null_columns >> i) & 1;
-
-		match_key_column(source_rows, i, i, isnull);
-		match_key_column(target_rows, list_nth_int(target->analysis->output_key, i) - 1, i, isnull);
-	}
-
-	previous = MemoryContextSwitchTo(target->plans.entry->context);
-	lookup = palloc(sizeof(KeyLookup));
-	lookup->null_columns = null_columns;
-	lookup->source_rows = query_cache(&target->plans, source_rows, stage->nkeys > 0);
-	lookup->target_rows = query_cache(&target->plans, target_rows, stage->nkeys > 0);
-	target->lookups = lappend(target->lookups, lookup);
-	MemoryContextSwitchTo(previous);
-}
-
-/* The queries for the keys that are NULL in just these columns. */
-const KeyLookup *
-target_lookup(Target *target, const bool *key_isnull)
-{
-	uint32 null_columns = 0;
+	Query *query = parse_select("*, ctid", target->links.checkpoints);
+	List *columns = numbers_from(1, target->checkpoint_desc->natts - 1);
+	List *backwards = NIL;
 	ListCell *cell;
 
-	for (int i = 0; i < list_length(target->analysis->key); i++)
-		null_columns |= (uint32) key_isnull[i] << i;
-	foreach(cell, target->lookups)
+	foreach(cell, target->pipeline->position)
+		backwards = lappend(backwards, order_reverse(lfirst(cell)));
+	lookups->later_checkpoints =
+		scan_prepare(&target->plans, query, columns, target->pipeline->position, true);
+	lookups->earlier_checkpoints = scan_prepare(&target->plans, query, columns, backwards, true);
+}
+
+static Lookups *
+prepare_lookups(Target *target)
+{
+	const Analysis *analysis = target->analysis;
+	const Stage *stage = linitial(target->pipeline->stages);
+	List *position = target->pipeline->position;
+	bool in_sources = stage->order != NIL && indexes_sources_have_order(analysis);
+	bool in_target = position != NIL && indexes_target_has_order(analysis, target->relid);
+	Lookups *lookups = palloc0(sizeof(Lookups));
+
+	lookups->can_seek = in_sources && in_target;
+	lookups->source_rows =
+		scan_prepare(&target->plans, stage->input,
+					 list_concat(numbers_from(1, stage->nkeys),
+								 numbers_from(STAGE_ORDER(stage) + 1, list_length(stage->order))),
+					 stage->order, in_sources);
+	lookups->target_rows = scan_prepare(
+		&target->plans, target->all_rows->query,
+		list_concat_copy(analysis->output_key, position != NIL ? analysis->output_position : NIL),
+		position, in_target);
+	if (!target_is_outdated(target))
+		prepare_checkpoint_lookups(target, lookups);
+	return lookups;
+}
+
+/* These look at indexes, so they are left until upkeep needs them.  Call it as the owner. */
+const Lookups *
+target_lookups(Target *target)
+{
+	if (target->lookups == NULL)
 	{
-		if (((KeyLookup *) lfirst(cell))->null_columns == null_columns)
-			return lfirst(cell);
+		MemoryContext previous = MemoryContextSwitchTo(target->plans.entry->context);
+
+		target->lookups = prepare_lookups(target);
+		MemoryContextSwitchTo(previous);
 	}
-	add_lookup(target, null_columns);
-	return llast(target->lookups);
+	return target->lookups;
 }
 
 /* Locks the sources and all their partitions, and returns the OIDs of those that hold rows. */

@@ -12,11 +12,13 @@
 #include "common/run_as.h"
 #include "views/plan/pipeline.h"
 #include "views/plan/query.h"
+#include "views/plan/scan.h"
 #include "views/plan/settings.h"
 
 /* The names of a target's links. */
 #define LINK_VIEW "stream_state_view"
 #define LINK_STORE "stream_state_state"
+#define LINK_CHECKPOINTS "stream_state_checkpoints"
 #define LINK_LOG "stream_state_changes"
 
 #define VIEW_STORE_KIND "view"
@@ -25,8 +27,19 @@ typedef struct TargetLinks
 {
 	Oid view;
 	Oid store;
-	Oid log; /* InvalidOid unless the target is deferred */
+	Oid checkpoints; /* InvalidOid if the target is outdated */
+	Oid log;		 /* InvalidOid unless the target is deferred */
 } TargetLinks;
+
+/* The ways to read part of one key. */
+typedef struct Lookups
+{
+	Lookup *source_rows;		 /* as the first stage's input */
+	Lookup *target_rows;		 /* each followed by its ctid */
+	Lookup *later_checkpoints;	 /* likewise */
+	Lookup *earlier_checkpoints; /* the same, backwards */
+	bool can_seek;				 /* have the sources and the target indexes on the order? */
+} Lookups;
 
 /* Read-only, and valid until the statement that called target_open ends. */
 typedef struct Target
@@ -42,9 +55,9 @@ typedef struct Target
 	Pipeline *pipeline;
 
 	PlanCache plans;
-	List *stage_inputs;			 /* of CachedQuery; the first reads all rows of the sources */
+	CachedQuery *all_input;		 /* the first stage's, from all rows of the sources */
 	CachedQuery *captured_input; /* as in the pipeline */
-	CachedQuery *output;		 /* likewise */
+	List *readers;				 /* of CachedQuery: for each stage, its pipeline_reader */
 	CachedQuery *all_keys;		 /* of the store */
 	CachedQuery *all_rows;		 /* of the target, each followed by its ctid */
 	CachedQuery *insert_rows;	 /* into the target */
@@ -54,17 +67,13 @@ typedef struct Target
 	TupleDesc log_desc;
 	CachedQuery *insert_log;
 	CachedQuery *drain_log; /* deletes and returns the log's rows */
-	List *lookups;
+	TupleDesc checkpoint_desc;
+	CachedQuery *insert_checkpoints;
+	CachedQuery *delete_checkpoints; /* by an array of ctids */
+	CachedQuery *clear_checkpoints;
+	Lookups *lookups;	   /* NULL until target_lookups is called */
 	uint64 rights_checked; /* the count of changes to roles and functions then, or 0 */
 } Target;
-
-/* The rows of one key, whose columns are the parameters. */
-typedef struct KeyLookup
-{
-	uint32 null_columns;
-	CachedQuery *source_rows; /* as the first stage's input */
-	CachedQuery *target_rows; /* as all_rows */
-} KeyLookup;
 
 extern bool target_read_links(Relation rel, TargetLinks *links);
 extern bool target_find_links(Oid relid, TargetLinks *links);
@@ -76,8 +85,24 @@ extern void target_require_rights(Target *target);
 extern void target_require_indexes(const Target *target, Oid table, Oid ignored);
 extern void target_become_owner(const Target *target, RunAs *saved);
 extern List *target_log_columns(const Pipeline *pipeline);
-extern const KeyLookup *target_lookup(Target *target, const bool *key_isnull);
+extern const Lookups *target_lookups(Target *target);
 extern List *target_lock_leaves(const Analysis *analysis, LOCKMODE mode);
 extern bool target_is_fed(const Target *target);
+
+/*
+ * Was it made by an earlier release, with parts of another layout?  Until ddl/layout.c replaces
+ * those, its store serves only to lock keys.
+ */
+static inline bool
+target_is_outdated(const Target *target)
+{
+	return !OidIsValid(target->links.checkpoints);
+}
+
+static inline bool
+target_keeps_state(const Target *target)
+{
+	return target->pipeline->hindrance == HINDRANCE_NONE && !target_is_outdated(target);
+}
 
 #endif /* STREAM_STATE_VIEWS_TARGET_H */

@@ -1,88 +1,195 @@
 /*
  * upkeep.c
- *		Applying changes to a target: by appending, by recomputing keys, or by rebuilding it.
+ *		Applying changes to a target, in the cheapest way for each key, or rebuilding it.
  *
- * A key's lock in the store covers its rows in the target.  Whoever changes a key's source rows
- * holds that lock from upkeep until commit, so a snapshot taken after the lock shows the key's
- * committed rows and the holder's own, and every writer that it cannot see has yet to run its
- * upkeep.  That snapshot is the latest one at every isolation level.  Under REPEATABLE READ the
- * store has by then refused a key that changed since the transaction's snapshot.
+ * Changes arrive sorted by key, so keys are locked in one order and concurrent batches cannot
+ * deadlock.  A key's lock in the store covers its rows in the target, and its checkpoints.  Whoever
+ * changes a key's source rows holds that lock from upkeep until commit, so a snapshot taken after
+ * the lock shows the key's committed rows and the holder's own, and every writer that it cannot see
+ * has yet to run its upkeep.  That snapshot is the latest one at every isolation level.  Under
+ * REPEATABLE READ the store has by then refused a key that changed since the transaction's
+ *snapshot.
  */
 #include "postgres.h"
 
 #include "access/table.h"
-#include "executor/executor.h"
 #include "miscadmin.h"
 #include "storage/bufmgr.h"
 #include "utils/snapmgr.h"
-#include "utils/timestamp.h"
 
-#include "views/plan/query.h"
-#include "views/upkeep/fold.h"
 #include "views/upkeep/locks.h"
-#include "views/upkeep/output.h"
-#include "views/upkeep/progress.h"
-#include "views/upkeep/stats.h"
-#include "views/upkeep/target.h"
+#include "views/upkeep/replay.h"
 #include "views/upkeep/upkeep.h"
 
-/* Reads the source rows and the target rows of the key that "row" starts with. */
-static void
-read_key(Target *target, TupleTableSlot *row, ParamListInfo key, Input *input, Output *output)
+typedef struct Upkeep
 {
-	const KeyLookup *lookup;
+	Pass *pass;
+	Changes *changes; /* to the key that is locked */
+	Snapshot sources; /* what they are read under, or NULL for the latest snapshot */
+	Work work;
+} Upkeep;
 
-	slot_getsomeattrs(row, key->numParams);
-	for (int i = 0; i < key->numParams; i++)
-	{
-		key->params[i].ptype = TupleDescAttr(row->tts_tupleDescriptor, i)->atttypid;
-		key->params[i].value = row->tts_values[i];
-		key->params[i].isnull = row->tts_isnull[i];
-	}
-	lookup = target_lookup(target, row->tts_isnull);
-	input_add_key(row, input);
-	query_read(lookup->source_rows, NULL, key, input_add_row, input);
-	query_read(lookup->target_rows, NULL, key, output_add_old, output);
+/* Replaces the key's rows in the target from a cut on.  Call after they have all been computed. */
+static void
+replace_from(Pass *pass, Cut from)
+{
+	query_push_latest_snapshot();
+	replay_replace(pass, from, CUT_NONE);
+	PopActiveSnapshot();
 }
 
-/* Recomputes keys that are locked, under the active snapshot.  Returns how many. */
-static int64
-recompute_keys(Target *target, Tuplestorestate *keys, Output *output)
+/* Adds the new rows to the latest state, if they all come after it at every stage. */
+static bool
+try_append(Pass *pass, Changes *changes)
 {
-	const Stage *stage = linitial(target->pipeline->stages);
-	TupleTableSlot *row = MakeSingleTupleTableSlot(stage->input_desc, &TTSOpsMinimalTuple);
-	ParamListInfo key = query_parameters(stage->nkeys);
-	Input *input = input_begin(stage, work_mem, NULL);
+	Cut pending = {pass->first->position->count, .before = true};
+	bool has_pending;
 
-	output_start_replacing(output);
-	while (tuplestore_gettupleslot(keys, true, false, row))
-		read_key(target, row, key, input, output);
-	return fold_from_scratch(target, input, output);
+	if (changes->markers > 0 || !step_follows(pass->first, changes->current))
+		return false;
+	has_pending = fold_find_pending(pass->fold, &pending.position);
+	output_set_replacing(pass->output, has_pending);
+	for (; changes->current != NULL; changes_advance(changes))
+	{
+		if (!pass_add(pass, changes->current, 1))
+			return false;
+	}
+	if (!pass_finish(pass))
+		return false;
+	if (has_pending)
+		replace_from(pass, pending);
+	return true;
 }
 
 /*
- * Applies changes, and frees them.  Keys are recomputed from the sources as they are now, or else
- * as the active snapshot shows them.
+ * Are the changes that matter to a complete state all new rows?  One that ties with a row of the
+ * state may be that very row, which a replay has read before its trigger fired.
  */
-void
-upkeep_apply(Target *target, Input *changes, bool as_of_active_snapshot)
+static bool
+are_new_to(const Step *step, Changes *changes)
 {
-	Tuplestorestate *late_keys = tuplestore_begin_heap(false, false, work_mem);
-	Output *output = output_begin(target, work_mem, NULL);
-	int64 appended = fold_append(target, changes, output, late_keys);
-	int64 recomputed = 0;
+	Rows *rows = step->rows;
+	int64 n = rows->first;
 
-	Assert(locks_write_has_begun(target));
-	if (as_of_active_snapshot)
-		PushActiveSnapshot(GetActiveSnapshot());
+	for (changes_rewind(changes); changes->current != NULL; changes_advance(changes))
+	{
+		int order = -1;
+
+		while (n < rows->end && (order = order_compare(rows->order, rows_get(rows, n)->position,
+													   changes->position)) < 0)
+			n++;
+		if (n == rows->end && step->closed)
+			break;
+		if (order == 0 || input_is_marker(step->stage, changes->current))
+			return false;
+	}
+	return true;
+}
+
+/* Runs the key again from the new rows and those that its state holds, if that is all of them. */
+static bool
+try_merge(Pass *pass, Changes *changes)
+{
+	Step *step = pass->first;
+	bool was_closed = step->closed;
+	List *kept = NIL;
+	ListCell *cell;
+
+	if (!step->complete || !are_new_to(step, changes))
+		return false;
+	for (int64 n = step->rows->first; n < step->rows->end; n++)
+		kept = lappend(
+			kept, rows_copy(step->rows, rows_get(step->rows, n)->columns, CurrentMemoryContext));
+	pass_reset(pass);
+	output_set_replacing(pass->output, true);
+	changes_rewind(changes);
+	foreach(cell, kept)
+	{
+		const Row *row = lfirst(cell);
+
+		for (; changes->current != NULL &&
+			   order_compare(step->rows->order, changes->position, row->position) < 0;
+			 changes_advance(changes))
+			step_add(step, order_values(changes->current, 0));
+		step_add(step, row->columns);
+	}
+	for (; !was_closed && changes->current != NULL; changes_advance(changes))
+		step_add(step, order_values(changes->current, 0));
+	if (!pass_finish(pass))
+		return false;
+	replace_from(pass, CUT_NONE);
+	return true;
+}
+
+/* Applies the changes from the latest state alone, or returns false if the sources are needed. */
+static bool
+try_state(Pass *pass, Changes *changes)
+{
+	changes_rewind(changes);
+	if (pass->first->closed && step_follows(pass->first, changes->current))
+		return true;
+	return try_append(pass, changes) || try_merge(pass, changes);
+}
+
+static void
+apply_key(Upkeep *upkeep)
+{
+	Pass *pass = upkeep->pass;
+	bool loaded = pass_load_latest(pass);
+	bool has_state = loaded && rows_last(pass->first->rows) != NULL;
+
+	if (loaded && try_state(pass, upkeep->changes))
+	{
+		upkeep->work.rows_appended += upkeep->changes->new_rows;
+		return;
+	}
+	if (upkeep->sources != NULL)
+		PushActiveSnapshot(upkeep->sources);
 	else
 		query_push_latest_snapshot();
-	if (tuplestore_tuple_count(late_keys) > 0)
-		recomputed = recompute_keys(target, late_keys, output);
-	tuplestore_end(late_keys);
-	output_write(output);
+	upkeep->work.rows_replayed += replay_key(pass, upkeep->changes, has_state);
+	upkeep->work.keys_recomputed++;
 	PopActiveSnapshot();
-	view_stats_count(target->relid, appended, recomputed);
+}
+
+static void
+apply_keys(Upkeep *upkeep, Input *input)
+{
+	for (TupleTableSlot *row = input_first(input); row != NULL;)
+	{
+		pass_begin_key(upkeep->pass, row);
+		changes_clear(upkeep->changes);
+		do
+			changes_add(upkeep->changes, row);
+		while (pass_has_key(upkeep->pass, row = input_next(input)));
+		apply_key(upkeep);
+		pass_end_key(upkeep->pass);
+	}
+}
+
+/*
+ * Applies changes, and frees them.  Rows are replayed from the sources as they are now, or else as
+ * the active snapshot shows them.
+ */
+Work
+upkeep_apply(Target *target, Input *input, bool as_of_active_snapshot)
+{
+	Upkeep upkeep = {.sources = as_of_active_snapshot ? GetActiveSnapshot() : NULL};
+
+	Assert(locks_write_has_begun(target));
+	if (input->rows > 0)
+	{
+		Output *output = output_begin(target, work_mem, NULL);
+
+		upkeep.pass = pass_begin(target, output);
+		upkeep.changes = changes_begin(input->stage);
+		apply_keys(&upkeep, input);
+		changes_end(upkeep.changes);
+		pass_end(upkeep.pass);
+		output_write(output);
+	}
+	input_end(input);
+	return upkeep.work;
 }
 
 static bool
@@ -95,24 +202,54 @@ was_ever_written(Oid relid)
 	return written;
 }
 
+/* Runs every key from its start.  A key that has only a marker loses its state. */
+static Work
+rebuild_keys(Pass *pass, Input *input)
+{
+	Work work = {0};
+
+	for (TupleTableSlot *row = input_first(input); row != NULL; work.keys_recomputed++)
+	{
+		pass_begin_key(pass, row);
+		pass_reset(pass);
+		do
+		{
+			if (input_is_marker(input->stage, row))
+				continue;
+			pass_add(pass, row, 1);
+			progress_count(input->progress, "computed");
+			work.rows_replayed++;
+		} while (pass_has_key(pass, row = input_next(input)));
+		pass_finish(pass);
+		pass_end_key(pass);
+	}
+	return work;
+}
+
 /* Recomputes every key, under the active snapshot, which was taken after locks_exclude_upkeep. */
-void
+Work
 upkeep_rebuild(Target *target)
 {
 	Progress progress = progress_begin(target->name);
 	Input *input = input_begin(linitial(target->pipeline->stages), maintenance_work_mem, &progress);
 	Output *output = output_begin(target, maintenance_work_mem, &progress);
-	int64 recomputed;
+	Pass *pass;
+	Work work;
 
 	Assert(locks_upkeep_is_excluded(target));
 	query_read(target->all_keys, NULL, NULL, input_add_key, input);
-	query_read(linitial(target->stage_inputs), NULL, NULL, input_add_row, input);
+	query_read(target->all_input, NULL, NULL, input_add_row, input);
 	if (was_ever_written(target->relid))
 	{
-		output_start_replacing(output);
+		output_set_replacing(output, true);
 		query_read(target->all_rows, NULL, NULL, output_add_old, output);
 	}
-	recomputed = fold_from_scratch(target, input, output);
+	if (!target_is_outdated(target))
+		query_write(target->clear_checkpoints, NULL, NULL, 0);
+	pass = pass_begin(target, output);
+	work = rebuild_keys(pass, input);
+	input_end(input);
+	pass_end(pass);
 	output_write(output);
-	view_stats_count(target->relid, 0, recomputed);
+	return work;
 }

@@ -7,9 +7,11 @@
 #ifndef STREAM_STATE_VIEWS_UPKEEP_H
 #define STREAM_STATE_VIEWS_UPKEEP_H
 
-#include "views/upkeep/fold.h"
+#include "views/upkeep/input.h"
+#include "views/upkeep/stats.h"
+#include "views/upkeep/target.h"
 
-extern void upkeep_apply(Target *target, Input *changes, bool as_of_active_snapshot);
-extern void upkeep_rebuild(Target *target);
+extern Work upkeep_apply(Target *target, Input *input, bool as_of_active_snapshot);
+extern Work upkeep_rebuild(Target *target);
 
 #endif /* STREAM_STATE_VIEWS_UPKEEP_H */

@@ -1,0 +1,15 @@
+/*
+ * layout.h
+ *		Creating a target and its parts.
+ */
+#ifndef STREAM_STATE_VIEWS_DDL_LAYOUT_H
+#define STREAM_STATE_VIEWS_DDL_LAYOUT_H
+
+#include "views/upkeep/target.h"
+
+extern Oid layout_create(const Analysis *analysis, const Pipeline *pipeline, const RangeVar *name,
+						 bool deferred);
+extern void layout_index_target(const Analysis *analysis, const Pipeline *pipeline, Oid target);
+extern Target *layout_renew(Target *target);
+
+#endif /* STREAM_STATE_VIEWS_DDL_LAYOUT_H */

@@ -1,0 +1,186 @@
+/*
+ * costs.c
+ *		Saying in words what a change costs at each step of a view.
+ *
+ * The steps are reading each source, each window function, and writing the target.  A cost grows
+ * with history if it is higher for a key with more rows, for a change equally near to the key's
+ *end.
+ */
+#include "postgres.h"
+
+#include "utils/lsyscache.h"
+
+#include "views/plan/costs.h"
+#include "views/plan/indexes.h"
+#include "views/plan/keys.h"
+
+#define WHOLE_KEY "recomputes all of the key's rows"
+#define READS_NOTHING "reads nothing"
+#define FROM_STATE "goes on from the saved state"
+
+static List *
+add(List *costs, StepCost cost)
+{
+	return lappend(costs, memcpy(palloc(sizeof(StepCost)), &cost, sizeof(StepCost)));
+}
+
+static char *
+function_step(const WindowFunc *function)
+{
+	return psprintf("compute %s", get_func_name(function->winfnoid));
+}
+
+/* How to give the view a position, which it lacks. */
+static char *
+position_advice(const Analysis *analysis)
+{
+	const Branch *branch = linitial(analysis->branches);
+	const char *column;
+
+	if (analysis->order == NIL)
+		return "Give the windows an ORDER BY, and select its columns.";
+	if (analysis->nshared == 0)
+		return "Start every window's ORDER BY with the same column, or materialize a view for each "
+			   "order; a target can be the source of another.";
+	column = keys_source_sql(branch, linitial(branch->order));
+	return psprintf("Add %s to the select list, unchanged.",
+					column != NULL ? column : "the first column of ORDER BY");
+}
+
+static List *
+describe_hindrance(const Analysis *analysis, Hindrance hindrance)
+{
+	List *costs = NIL;
+	ListCell *cell;
+
+	if (hindrance == HINDRANCE_RECORD)
+		return add(NIL, (StepCost){"keep an anonymous record", WHOLE_KEY, WHOLE_KEY, true,
+								   "Name the record's columns, or cast it to a composite type."});
+	if (hindrance == HINDRANCE_POSITION)
+		return add(NIL, (StepCost){"find the rows that look ahead", WHOLE_KEY, WHOLE_KEY, true,
+								   position_advice(analysis)});
+	foreach(cell, pipeline_obstacles(analysis))
+		costs =
+			add(costs, (StepCost){function_step(lfirst(cell)), WHOLE_KEY, WHOLE_KEY, true,
+								  "Apply it when you read the target. An ordered frame that ends a "
+								  "constant distance from the current row would resume."});
+	return costs;
+}
+
+static StepCost
+describe_source(const Analysis *analysis, const Pipeline *pipeline, const Branch *branch)
+{
+	const Stage *first = linitial(pipeline->stages);
+	StepCost cost = {psprintf("read %s", get_rel_name(branch->source->relid)), READS_NOTHING};
+	bool has_order = indexes_source_has_order(analysis, branch);
+
+	cost.grows = !has_order;
+	if (first->retains)
+		cost.late_row = has_order ?
+							"reads nothing, but the loss of a kept row reads the key's first rows" :
+							"reads nothing, but the loss of a kept row reads all of the key's rows";
+	else if (has_order && pipeline->position != NIL)
+		cost.late_row = "reads from the last checkpoint before it";
+	else
+		cost.late_row = has_order && first->limit.call != NULL ? "reads the key's first rows" :
+																 "reads all of the key's rows";
+
+	if (!has_order && indexes_source_can_have_order(analysis, branch))
+		cost.advice = indexes_source_sql(analysis, branch);
+	else if (!has_order && analysis->order != NIL)
+		cost.advice =
+			"Start ORDER BY with a column of the source, of the same type in every branch.";
+	else
+		cost.grows = false; /* the step that writes the target says what is in the way */
+	return cost;
+}
+
+static StepCost
+describe_call(const Stage *stage, const Call *call)
+{
+	StepCost cost = {function_step(call->function), FROM_STATE,
+					 "recomputes the rows after it until the state is the same again"};
+
+	if (call == stage->limit.call)
+	{
+		cost.append = stage->retains ? "is compared with the rows that are kept" : FROM_STATE;
+		cost.late_row = "costs nothing past the limit, and otherwise recomputes the rows up to it";
+	}
+	else if (call->method == METHOD_RANK)
+		cost.late_row = "renumbers the rows after it";
+	else if (!resume_has_state(call) && frame_is_running(&call->frame))
+	{
+		cost.append = "goes over all of the key's values again, because the state cannot be saved";
+		cost.late_row = "does the same, and recomputes the rows after it";
+		cost.advice = "Give it a frame that starts a constant distance from the current row.";
+		cost.grows = stage->limit.call == NULL;
+	}
+	else if (!resume_has_state(call))
+	{
+		cost.append = frame_looks_ahead(&call->frame) ? "recomputes the rows that can see it" :
+														"works from the saved rows that it can see";
+		cost.late_row = "recomputes the rows that can see it";
+	}
+	return cost;
+}
+
+static StepCost
+describe_target(const Analysis *analysis, const Pipeline *pipeline)
+{
+	const Stage *first = linitial(pipeline->stages);
+	StepCost cost = {"write the target", "writes the rows that are new or differ",
+					 "compares the recomputed rows, and writes those that differ"};
+
+	if (first->limit.call != NULL || pipeline->position != NIL)
+		return cost;
+	cost.late_row = WHOLE_KEY;
+	if (analysis->order == NIL)
+		cost.append = WHOLE_KEY;
+	else if (analysis->nshared == 0)
+		cost.append = WHOLE_KEY ", unless it comes last in every window's order";
+	cost.grows = true;
+	cost.advice = position_advice(analysis);
+	return cost;
+}
+
+/* Appends the sources that no target could do with. */
+static List *
+add_missing_indexes(List *costs, const Analysis *analysis)
+{
+	ListCell *cell;
+
+	foreach(cell, analysis->branches)
+	{
+		const Branch *branch = lfirst(cell);
+
+		if (!indexes_source_has_key(analysis, branch, InvalidOid))
+			costs = add(
+				costs, (StepCost){psprintf("find a key in %s", get_rel_name(branch->source->relid)),
+								  "is refused without an index", "is refused without an index",
+								  true, indexes_source_sql(analysis, branch)});
+	}
+	return costs;
+}
+
+/* A list of StepCost, in the order in which rows pass the steps. */
+List *
+costs_describe(const Analysis *analysis, const Pipeline *pipeline)
+{
+	List *costs = add_missing_indexes(NIL, analysis);
+	ListCell *cell;
+	ListCell *call;
+
+	if (pipeline->hindrance != HINDRANCE_NONE)
+		return list_concat(costs, describe_hindrance(analysis, pipeline->hindrance));
+	foreach(cell, analysis->branches)
+	{
+		if (indexes_source_has_key(analysis, lfirst(cell), InvalidOid))
+			costs = add(costs, describe_source(analysis, pipeline, lfirst(cell)));
+	}
+	foreach(cell, pipeline->stages)
+	{
+		foreach(call, ((Stage *) lfirst(cell))->calls)
+			costs = add(costs, describe_call(lfirst(cell), lfirst(call)));
+	}
+	return add(costs, describe_target(analysis, pipeline));
+}
