@@ -11,7 +11,7 @@ from bench.processes import cpu_with_process_starts
 
 RATE = 10
 TARGET_PERCENT = 15
-LATE_MS = 1500
+LATE_MS = 1200
 WARM_UP = 3
 
 SCHEMA = """
@@ -31,7 +31,7 @@ def databases(bench: Bench, count: int) -> Iterator[list[str]]:
     names = [f"tenant_{number}" for number in range(count)]
     try:
         for name in names:
-            bench.sql.run(f"CREATE DATABASE {name} STRATEGY wal_log")
+            bench.sql.run(f"CREATE DATABASE {name}")
             in_database(name, SCHEMA)
         yield names
     finally:

@@ -257,7 +257,7 @@ run_retry(Job *job)
 }
 
 static const JobKind release_job = {
-	.name = "releasing held values", .find = find_queues, .run = run_release};
+	.name = "releasing held values", .find = find_queues, .run = run_release, .punctual = true};
 static const JobKind retry_job = {
 	.name = "retrying rejected values", .find = find_queues, .run = run_retry};
 

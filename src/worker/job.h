@@ -40,6 +40,9 @@ typedef struct JobKind
 	/* Does it run no user's code?  It then has no time limit, and one step may take long. */
 	bool housekeeping;
 
+	/* Must it run when it is due, however many other jobs there are?  If not, see pace.c. */
+	bool punctual;
+
 	/* For work that cannot be divided, the limit after one timeout.  Optional. */
 	int64 second_limit;
 } JobKind;

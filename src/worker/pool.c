@@ -12,6 +12,7 @@
 #include "miscadmin.h"
 #include "storage/ipc.h"
 
+#include "worker/pace.h"
 #include "worker/pool.h"
 #include "worker/queue.h"
 #include "worker/shared.h"
@@ -171,11 +172,16 @@ finish_job(Worker *worker, const WorkerSlot *slot)
 	int64 rest = 0;
 
 	queued->job = slot->job;
+	queued->turn = 0;
 	if (slot->state == SLOT_SUCCEEDED)
 	{
 		queued->failures = 0;
 		wait = slot->wait;
-		rest = wait > 0 ? JOB_SOON : 0;
+		if (wait > 0)
+		{
+			rest = pace_rest(&queued->job);
+			queued->turn = pace_next_turn(&queued->job);
+		}
 	}
 	else if (slot->state == SLOT_TIMED_OUT || worker->overdue)
 		queued->job.timeouts++;
@@ -510,7 +516,11 @@ dispatch_quick(int64 now)
 				preempt(0, true, now);
 			return;
 		}
-		if (serves(worker, queued) || !can_wait_for_own(queued, now))
+		if (!serves(worker, queued) && can_wait_for_own(queued, now))
+			continue;
+		if (!serves(worker, queued) && worker->handle != NULL && now < queued->turn)
+			queue_postpone(queued, queued->turn);
+		else
 			assign(worker, queued);
 	}
 }

@@ -88,6 +88,15 @@ queue_put_back(QueuedJob *queued, int64 wait)
 	schedule(queued, Min(due, queued->requested));
 }
 
+/* Has a job that is due wait until "time", whatever requests come meanwhile. */
+void
+queue_postpone(QueuedJob *queued, int64 time)
+{
+	Assert(queued->state == QUEUE_QUICK);
+	queued->job.not_before = time;
+	schedule(queued, time);
+}
+
 /* Sees to it that a job runs at "due" or earlier.  A run finds out for itself what is due later. */
 void
 queue_request(const JobKey *key, int64 due)

@@ -25,6 +25,7 @@ typedef struct QueuedJob
 	QueueState state;
 	int64 time;
 	int64 requested; /* the earliest request since it last fell due */
+	int64 turn;		 /* until then, no worker of another database has to leave for it */
 	int failures;	 /* since it last succeeded */
 	pairingheap_node heap_node;
 	dlist_node list_node;
@@ -40,6 +41,7 @@ extern int64 queue_advance(void);
 extern QueuedJob *queue_first_slow(void);
 extern void queue_take(QueuedJob *queued);
 extern void queue_put_back(QueuedJob *queued, int64 wait);
+extern void queue_postpone(QueuedJob *queued, int64 time);
 extern void queue_keep_databases(bool (*exists)(Oid dbid));
 
 #endif /* STREAM_STATE_WORKER_QUEUE_H */
