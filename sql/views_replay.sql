@@ -71,6 +71,14 @@ RETURN format(
     pick('id %% 37 = %3$s', 'id / 2 = (%4$s * (SELECT max(id) FROM %1$s))::int / 2', 'id > (SELECT max(id) - %3$s / 4 FROM %1$s)',
          't / 6 = %3$s / 3') END,
   pick('a', 'a', 'b'), some_rows(pick('0', '0', '3', '40')::int), floor(random() * 37), random());
+-- This fires before a row has been captured, so the upkeep of its statement meets rows that are news.
+CREATE FUNCTION meddle() RETURNS trigger LANGUAGE plpgsql AS $$
+BEGIN
+  EXECUTE format(pick('UPDATE a SET t = t - 2', 'UPDATE a SET v = 4', 'DELETE FROM a') || ' WHERE id = %s',
+                 coalesce(NEW.id, OLD.id) + floor(random() * 20) - 10);
+  RETURN NULL;
+END $$;
+CREATE TRIGGER early AFTER INSERT OR UPDATE OR DELETE ON a FOR EACH ROW WHEN (random() < 0.05) EXECUTE FUNCTION meddle();
 CREATE TABLE totals (appended bigint, replayed bigint, checkpoints bigint);
 -- Writers differ in how far apart they put checkpoints.  A deferred target gets several changes at once.
 CREATE PROCEDURE play(rounds int) LANGUAGE plpgsql AS $$

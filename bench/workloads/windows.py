@@ -28,6 +28,7 @@ def insert(key: int, time: str, first: str, last: str) -> str:
 def create_events(bench: Bench, rows: dict[int, int]) -> None:
     bench.sql.run(f"""
         SET client_min_messages = warning;
+        SET plan_cache_mode = force_generic_plan;
         {SETUP};
         CREATE TABLE events (id bigserial PRIMARY KEY, k int NOT NULL,
             ts timestamptz NOT NULL DEFAULT now(), level float8, units int, amount numeric,
@@ -46,7 +47,8 @@ def changes(key: int, rows: int, number: int) -> dict[str, str]:
         "append": insert(key, time_of("n"), event, event),
         "a row 10 places late": insert(key, late, event, event),
         "update of a recent row": f"""UPDATE events SET level = level + 1, units = units - 1,
-            amount = amount + 1 WHERE k = {key} AND ts = {time_of(str(end - 10))}""",
+            amount = amount + 1, ts = ts + interval '1 us'
+            WHERE k = {key} AND ts = {time_of(str(end - 10))} + low * interval '1 us'""",
         "delete of a recent row": f"""DELETE FROM events WHERE k = {key}
             AND ts = {time_of(str(end - 11))} + ({CHANGES} - low) * interval '1 ms'""",
         "a row far back": insert(key, far, event, event),

@@ -1,6 +1,6 @@
 /*
  * load.c
- *		Reading a dump's rows into a target, its log or its store's changelog.
+ *		Reading a dump's rows into a target or its parts.
  *
  * A view can return NULL in a column whose domain forbids that, as lag does for a key's first row,
  * and it can put that NULL into an array or a row.  The target then holds the same, and an ordinary
@@ -8,7 +8,8 @@
  * constraints only to values that are not NULL.
  *
  * An immediate target that is already being kept up to date has no use for a dump's rows, and they
- * could break a unique index on it.  They are read and left out.
+ * could break a unique index on it.  They are read and left out.  So are those for the log and the
+ * store of any such target, which another release may have written with other columns.
  */
 #include "postgres.h"
 
@@ -36,9 +37,12 @@
 
 #include "common/catalog.h"
 #include "objects/dump.h"
+#include "objects/link.h"
 #include "objects/parts.h"
 #include "views/ddl/load.h"
 #include "views/plan/uses.h"
+#include "views/upkeep/affected.h"
+#include "views/upkeep/capture.h"
 #include "views/upkeep/target.h"
 
 /*
@@ -237,6 +241,20 @@ belongs_to_target(Oid relid)
 	return false;
 }
 
+/*
+ * The targets that a table belongs to as a log, or by way of their stores.  None if a restore is
+ * still creating it, which gives it its triggers after its rows.
+ */
+static List *
+find_owners(Relation rel)
+{
+	Oid relid = RelationGetRelid(rel);
+
+	if (rel->trigdesc == NULL || link_sources(relid, LINK_CHECKPOINTS) != NIL)
+		return NIL;
+	return affected_among(list_delete_first(parts_with_parents(relid)));
+}
+
 /* Is it a COPY as a dump writes it, which the user may run?  The server deals with any other. */
 static bool
 is_permitted_load(const CopyStmt *statement, Oid relid)
@@ -249,17 +267,43 @@ is_permitted_load(const CopyStmt *statement, Oid relid)
 		   check_enable_rls(relid, InvalidOid, true) != RLS_ENABLED;
 }
 
-static uint64
-copy_rows(const CopyStmt *statement, Relation rel, bool discard)
+static ParseState *
+begin_copy(Relation rel)
 {
 	ParseState *state = make_parsestate(NULL);
-	List *filter = discard ? list_make1(makeBoolConst(false, false)) : NIL;
-	CopyFromState copy;
-	uint64 count;
 
 	PreventCommandIfReadOnly("COPY FROM");
 	PreventCommandIfParallelMode("COPY FROM");
 	addRangeTableEntryForRelation(state, rel, RowExclusiveLock, NULL, false, false);
+	return state;
+}
+
+/* Reads lines without looking at their columns, and has the targets rebuilt. */
+static uint64
+skip_rows(const CopyStmt *statement, Relation rel, List *targets)
+{
+	CopyFromState copy =
+		BeginCopyFrom(begin_copy(rel), rel, NULL, statement->filename, false, NULL, NIL, NIL);
+	ListCell *cell;
+	char **fields;
+	int nfields;
+
+	while (NextCopyFromRawFields(copy, &fields, &nfields))
+		CHECK_FOR_INTERRUPTS();
+	EndCopyFrom(copy);
+	foreach(cell, targets)
+		capture_everything(lfirst_oid(cell));
+	return 0;
+}
+
+static uint64
+copy_rows(const CopyStmt *statement, Relation rel, bool discard)
+{
+	ParseState *state = begin_copy(rel);
+	List *filter = discard ? list_make1(makeBoolConst(false, false)) : NIL;
+	CopyFromState copy;
+	uint64 count;
+
 	copy = BeginCopyFrom(state, rel, (Node *) filter, statement->filename, false, NULL,
 						 statement->attlist, NIL);
 	replace_input_functions(copy, RelationGetDescr(rel));
@@ -275,6 +319,7 @@ load_run(const Node *command, QueryCompletion *completion)
 	const CopyStmt *statement = (const CopyStmt *) command;
 	TargetLinks links;
 	Relation rel;
+	List *owners;
 	bool discard;
 	bool ours;
 
@@ -282,12 +327,15 @@ load_run(const Node *command, QueryCompletion *completion)
 		(rel = table_openrv_extended(statement->relation, RowExclusiveLock, true)) == NULL)
 		return false;
 	discard = target_read_links(rel, &links) && !OidIsValid(links.log);
+	owners = find_owners(rel);
 	ours = is_permitted_load(statement, RelationGetRelid(rel)) &&
-		   (discard || (belongs_to_target(RelationGetRelid(rel)) &&
-						has_constrained_column(RelationGetDescr(rel))));
+		   (discard || owners != NIL ||
+			(belongs_to_target(RelationGetRelid(rel)) &&
+			 has_constrained_column(RelationGetDescr(rel))));
 	if (ours)
 	{
-		uint64 count = copy_rows(statement, rel, discard);
+		uint64 count =
+			owners != NIL ? skip_rows(statement, rel, owners) : copy_rows(statement, rel, discard);
 
 		if (completion != NULL)
 			SetQueryCompletion(completion, CMDTAG_COPY, count);

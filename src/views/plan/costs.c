@@ -8,6 +8,7 @@
  */
 #include "postgres.h"
 
+#include "catalog/pg_type.h"
 #include "utils/lsyscache.h"
 
 #include "views/plan/costs.h"
@@ -16,6 +17,7 @@
 
 #define WHOLE_KEY "recomputes all of the key's rows"
 #define READS_NOTHING "reads nothing"
+#define NAME_RECORD "Name the record's columns, or cast it to a composite type."
 #define FROM_STATE "goes on from the saved state"
 
 static List *
@@ -47,6 +49,15 @@ position_advice(const Analysis *analysis)
 					column != NULL ? column : "the first column of ORDER BY");
 }
 
+static const char *
+obstacle_advice(const WindowFunc *function)
+{
+	if (function->wintype == RECORDOID)
+		return NAME_RECORD;
+	return "Apply it when you read the target, or give it a constant offset or a frame that ends "
+		   "near the current row.";
+}
+
 static List *
 describe_hindrance(const Analysis *analysis, Hindrance hindrance)
 {
@@ -54,16 +65,14 @@ describe_hindrance(const Analysis *analysis, Hindrance hindrance)
 	ListCell *cell;
 
 	if (hindrance == HINDRANCE_RECORD)
-		return add(NIL, (StepCost){"keep an anonymous record", WHOLE_KEY, WHOLE_KEY, true,
-								   "Name the record's columns, or cast it to a composite type."});
+		return add(NIL,
+				   (StepCost){"keep an anonymous record", WHOLE_KEY, WHOLE_KEY, true, NAME_RECORD});
 	if (hindrance == HINDRANCE_POSITION)
 		return add(NIL, (StepCost){"find the rows that look ahead", WHOLE_KEY, WHOLE_KEY, true,
 								   position_advice(analysis)});
 	foreach(cell, pipeline_obstacles(analysis))
-		costs =
-			add(costs, (StepCost){function_step(lfirst(cell)), WHOLE_KEY, WHOLE_KEY, true,
-								  "Apply it when you read the target. An ordered frame that ends a "
-								  "constant distance from the current row would resume."});
+		costs = add(costs, (StepCost){function_step(lfirst(cell)), WHOLE_KEY, WHOLE_KEY, true,
+									  obstacle_advice(lfirst(cell))});
 	return costs;
 }
 
@@ -76,9 +85,9 @@ describe_source(const Analysis *analysis, const Pipeline *pipeline, const Branch
 
 	cost.grows = !has_order;
 	if (first->retains)
-		cost.late_row = has_order ?
-							"reads nothing, but the loss of a kept row reads the key's first rows" :
-							"reads nothing, but the loss of a kept row reads all of the key's rows";
+		cost.late_row =
+			psprintf("reads nothing, but an update or a delete within the limit reads %s",
+					 has_order ? "the key's first rows" : "all of the key's rows");
 	else if (has_order && pipeline->position != NIL)
 		cost.late_row = "reads from the last checkpoint before it";
 	else

@@ -20,6 +20,9 @@
 /* Must change whenever the bytes of a state do. */
 #define STATE_FORMAT 1
 
+/* A stage whose state holds more rows than this is bulky. */
+#define BULKY_ROWS 256
+
 /* A stage, and the way on from it. */
 typedef struct Link
 {
@@ -116,24 +119,41 @@ fold_reset(Fold *fold)
 		step_reset(fold->links[i].step);
 }
 
-/* Starts a key from a state.  Returns false, and resets, if that is in another format. */
-bool
+/* A number that tells whether this fold can load a state: it is that of the fold that saved it. */
+uint64
+fold_format(const Fold *fold)
+{
+	return fold->format;
+}
+
+/* Starts a key from a state. */
+void
 fold_load(Fold *fold, StringInfo state)
 {
 	fold_reset(fold);
-	if (codec_read_number(state, PG_UINT64_MAX) != fold->format)
-		return false;
 	for (int i = 0; i < fold->nlinks; i++)
 		step_load(fold->links[i].step, state);
 	codec_require(state->cursor == state->len);
-	return true;
+}
+
+/*
+ * Is the state large, and yet cheap to work out again from rows?  That is so if only the last stage
+ * holds many rows, since being quiet spares only that one the work on its frames.
+ */
+bool
+fold_is_bulky(const Fold *fold)
+{
+	int n = 0;
+
+	while (n < fold->nlinks && step_count_rows(fold->links[n].step) <= BULKY_ROWS)
+		n++;
+	return n == fold->nlinks - 1;
 }
 
 /* Appends the state.  Call right after fold_flush. */
 void
 fold_save(Fold *fold, StringInfo state)
 {
-	codec_write_number(state, fold->format);
 	for (int i = 0; i < fold->nlinks; i++)
 		step_save(fold->links[i].step, state);
 }

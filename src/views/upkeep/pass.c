@@ -2,9 +2,12 @@
  * pass.c
  *		Going through keys one after another, and saving each one's states on the way.
  *
- * A key's latest state is its value in the store, after a count of the rows since its last
- * checkpoint.  Every checkpoint lies at an earlier position than the key's last row, so a row that
- * is appended comes after them all.  A key with few rows has none.
+ * A key's value in the store is the format of its states, a count of the rows since its last
+ * checkpoint, and its latest state.  That state is left out if it holds a wide frame, which each
+ * append would have to write again; the append then replays from the last checkpoint instead.
+ *
+ * Every checkpoint lies at an earlier position than the key's last row, so a row that is appended
+ * comes after them all.  A key with few rows has none.
  */
 #include "postgres.h"
 
@@ -87,37 +90,62 @@ pass_reset(Pass *pass)
 	pass->rows = pass->state_bytes = 0;
 }
 
-static bool
-load(Pass *pass, const bytea *state, bool is_latest)
+static StringInfoData
+begin_reading(const bytea *bytes)
+{
+	return (StringInfoData){.data = VARDATA_ANY(bytes), .len = (int) VARSIZE_ANY_EXHDR(bytes)};
+}
+
+static void
+load(Pass *pass, StringInfo in, int64 rows)
 {
 	MemoryContext previous = MemoryContextSwitchTo(pass->state_context);
-	StringInfoData in = {.data = VARDATA_ANY(state), .len = (int) VARSIZE_ANY_EXHDR(state)};
-	bool loaded;
 
-	pass->rows = is_latest ? (int64) codec_read_number(&in, PG_INT64_MAX / 4) : 0;
-	pass->state_bytes = in.len;
-	loaded = fold_load(pass->fold, &in);
+	pass->rows = rows;
+	pass->state_bytes = in->len;
+	fold_load(pass->fold, in);
 	MemoryContextSwitchTo(previous);
 	MemoryContextReset(pass->state_context);
-	return loaded;
 }
 
-/* Starts from after its last row.  Returns false if it has rows but no state that can be used. */
-bool
+/* Starts from after its last row, unless the answer says that this cannot be done. */
+Latest
 pass_load_latest(Pass *pass)
 {
-	if (pass->slot.exists)
-		return target_keeps_state(pass->target) && !pass->slot.isnull[0] &&
-			   load(pass, DatumGetByteaPP(pass->slot.values[0]), true);
-	pass_reset(pass);
-	return true;
+	StringInfoData in;
+	int64 rows;
+
+	if (!pass->slot.exists)
+	{
+		pass_reset(pass);
+		return LATEST_EMPTY;
+	}
+	if (!target_keeps_state(pass->target) || pass->slot.isnull[0])
+		return LATEST_UNKNOWN;
+	in = begin_reading(DatumGetByteaPP(pass->slot.values[0]));
+	if (codec_read_number(&in, PG_UINT64_MAX) != fold_format(pass->fold))
+		return LATEST_UNKNOWN;
+	rows = (int64) codec_read_number(&in, PG_INT64_MAX / 4);
+	if (in.cursor == in.len)
+		return LATEST_LEFT_OUT;
+	load(pass, &in, rows);
+	return LATEST_LOADED;
 }
 
-/* Starts from a checkpoint.  Call only if the latest state could be used. */
+/* Starts from a checkpoint.  Those of a key whose latest state is unknown may be in any format. */
 void
 pass_load_checkpoint(Pass *pass, const Checkpoint *checkpoint)
 {
-	codec_require(load(pass, checkpoint->state, false));
+	StringInfoData in = begin_reading(checkpoint->state);
+
+	load(pass, &in, 0);
+}
+
+static bool
+leaves_latest_out(Pass *pass)
+{
+	return pass->checkpoints != NULL && fold_is_bulky(pass->fold) &&
+		   target_lookups(pass->target)->source_has_order;
 }
 
 /* Flushes, and sets "state".  Returns false as fold_flush does. */
@@ -129,8 +157,11 @@ save(Pass *pass, bool is_latest)
 
 	resetStringInfo(&pass->state);
 	if (is_latest)
+	{
+		codec_write_number(&pass->state, fold_format(pass->fold));
 		codec_write_number(&pass->state, pass->rows);
-	if (flushed && target_keeps_state(pass->target))
+	}
+	if (flushed && target_keeps_state(pass->target) && !(is_latest && leaves_latest_out(pass)))
 		fold_save(pass->fold, &pass->state);
 	pass->state_bytes = pass->state.len;
 	MemoryContextSwitchTo(previous);

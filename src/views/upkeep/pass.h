@@ -33,6 +33,15 @@ typedef struct Pass
 	MemoryContext state_context;
 } Pass;
 
+/* What the store says of a key. */
+typedef enum Latest
+{
+	LATEST_EMPTY, /* it has no rows */
+	LATEST_LOADED,
+	LATEST_LEFT_OUT, /* its state has to be worked out from its last checkpoint */
+	LATEST_UNKNOWN	 /* or from its first row */
+} Latest;
+
 typedef enum Saved
 {
 	SAVED_ANEW,
@@ -48,7 +57,7 @@ extern bool pass_has_key(Pass *pass, const TupleTableSlot *row);
 extern void pass_end_key(Pass *pass);
 
 extern void pass_reset(Pass *pass);
-extern bool pass_load_latest(Pass *pass);
+extern Latest pass_load_latest(Pass *pass);
 extern void pass_load_checkpoint(Pass *pass, const Checkpoint *checkpoint);
 extern bool pass_add(Pass *pass, const TupleTableSlot *row, int intervals);
 extern Saved pass_checkpoint(Pass *pass, const Checkpoint *old);

@@ -175,6 +175,7 @@ renew_checkpoint(Stretch *stretch)
 static bool
 may_stop(Stretch *stretch)
 {
+	const Lookups *lookups = target_lookups(stretch->pass->target);
 	Changes *changes = stretch->changes;
 
 	if (stretch->is_whole)
@@ -182,7 +183,7 @@ may_stop(Stretch *stretch)
 	while (changes->current != NULL &&
 		   compare(stretch->pass, changes->position, stretch->old.position) <= 0)
 		changes_advance(changes);
-	return changes->current == NULL || target_lookups(stretch->pass->target)->can_seek;
+	return changes->current == NULL || (lookups->source_has_order && lookups->target_has_order);
 }
 
 /*

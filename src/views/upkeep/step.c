@@ -191,6 +191,13 @@ saves_column(const Step *step, bool whole, int column)
 		   (whole || bms_is_member(column, step->stage->earlier_columns));
 }
 
+/* How many rows the state would hold. */
+int64
+step_count_rows(const Step *step)
+{
+	return step->rows->end - first_needed(step);
+}
+
 /* A key with one row is not worth the room: a late row can read that from the source. */
 void
 step_save(Step *step, StringInfo out)

@@ -466,7 +466,8 @@ prepare_lookups(Target *target)
 	bool in_target = position != NIL && indexes_target_has_order(analysis, target->relid);
 	Lookups *lookups = palloc0(sizeof(Lookups));
 
-	lookups->can_seek = in_sources && in_target;
+	lookups->source_has_order = in_sources;
+	lookups->target_has_order = in_target;
 	lookups->source_rows =
 		scan_prepare(&target->plans, stage->input,
 					 list_concat(numbers_from(1, stage->nkeys),

@@ -38,7 +38,8 @@ typedef struct Lookups
 	Lookup *target_rows;		 /* each followed by its ctid */
 	Lookup *later_checkpoints;	 /* likewise */
 	Lookup *earlier_checkpoints; /* the same, backwards */
-	bool can_seek;				 /* have the sources and the target indexes on the order? */
+	bool source_has_order;		 /* has each source an index on the order? */
+	bool target_has_order;
 } Lookups;
 
 /* Read-only, and valid until the statement that called target_open ends. */

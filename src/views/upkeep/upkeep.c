@@ -135,10 +135,10 @@ static void
 apply_key(Upkeep *upkeep)
 {
 	Pass *pass = upkeep->pass;
-	bool loaded = pass_load_latest(pass);
-	bool has_state = loaded && rows_last(pass->first->rows) != NULL;
+	Latest latest = pass_load_latest(pass);
+	bool has_state = latest == LATEST_LOADED || latest == LATEST_LEFT_OUT;
 
-	if (loaded && try_state(pass, upkeep->changes))
+	if ((latest == LATEST_EMPTY || latest == LATEST_LOADED) && try_state(pass, upkeep->changes))
 	{
 		upkeep->work.rows_appended += upkeep->changes->new_rows;
 		return;

@@ -384,9 +384,11 @@ describe_aggregate(Call *call, const WindowClause *window)
 	return accumulator_is_possible(call->function, !frame_is_running(&call->frame));
 }
 
+/* Filling in the default arguments is a good part of the cost of an append, so it is done once. */
 static bool
 describe_operator(Call *call)
 {
+	call->function = (WindowFunc *) expression_planner((Expr *) call->function);
 	call->method = METHOD_OPERATOR;
 	call->state_desc = runner_state_desc(call->function);
 	for (int i = 0; i < call->state_desc->natts; i++)
