@@ -22,7 +22,7 @@ def rocksdb(bench: Bench) -> Iterator[Result]:
         return bench.sql.time(in_batches(live, first + number * events, events)) * 1000 / events
 
     with short_memory(bench, keys) as multiple, flink_job("counter", "rocksdb", keys) as job:
-        STORE.create(bench, keys, load_batch=10 * BATCH)
+        STORE.create(bench, keys, load_batch=max(BATCH, keys // 100))
         job.run(f"each 0 {keys}")
         flink = Side("Flink on RocksDB", time_flink, lambda: job.run(f"each 0 {keys}"), 1)
         title = f"state {multiple}, {keys:,} uniform keys"

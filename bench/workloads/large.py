@@ -29,7 +29,7 @@ def triggers(bench: Bench) -> Iterator[Result]:
     }
     with short_memory(bench, keys) as multiple:
         for counter in (STORE, UPSERT):
-            counter.create_spaced(bench, keys, load_batch=10 * BATCH)
+            counter.create_spaced(bench, keys, load_batch=max(BATCH, keys // 100))
         for title, (key, target) in cases.items():
             yield from bench.compare(
                 f"Row trigger, state {multiple}, {title}", STORE.side(bench, keys, events, key=key),

@@ -13,6 +13,7 @@ RATE = 10
 TARGET_PERCENT = 15
 LATE_MS = 1200
 WARM_UP = 3
+SECONDS = 5
 
 SCHEMA = """
     CREATE EXTENSION stream_state;
@@ -41,10 +42,10 @@ def databases(bench: Bench, count: int) -> Iterator[list[str]]:
 
 def expire(bench: Bench, names: list[str], title: str) -> Iterator[Result]:
     """The states are written beforehand and dated ahead, so that only the workers run."""
-    seconds = max(1, min(10, math.ceil(10 * bench.scale)))
+    seconds = min(SECONDS, math.ceil(SECONDS * bench.scale))
     warm_up = min(WARM_UP, seconds)
     count = RATE * (warm_up + seconds)
-    start = time.time() + 1 + 0.05 * len(names)
+    start = time.time() + 1 + 0.03 * len(names)
     for number, name in enumerate(names):
         in_database(name, f"""
             TRUNCATE ended;
