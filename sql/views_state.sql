@@ -49,6 +49,13 @@ RESET client_encoding;
 SELECT view, rows_replayed > 0 FROM stream_state.view_stats ORDER BY view::text;
 SELECT pg_temp.after('CALL append(20, 60)');
 SELECT pg_temp.after('DELETE FROM e WHERE t % 7 = 0');
+-- Replacing a function can stop a view from resuming, and let it resume again.
+CREATE FUNCTION distance() RETURNS int IMMUTABLE LANGUAGE sql RETURN 1;
+CREATE VIEW shifted AS SELECT k, t, lag(t, distance()) OVER (PARTITION BY k ORDER BY t) FROM e;
+SELECT count(stream_state.materialize('shifted', 'shifted_' || later, later)) FROM unnest(ARRAY[false, true]) later;
+SELECT pg_temp.after(format('CREATE OR REPLACE FUNCTION distance() RETURNS int IMMUTABLE LANGUAGE sql RETURN %s', n)),
+       pg_temp.after('UPDATE e SET t = 43 - t WHERE t IN (19, 24)')
+FROM unnest('{NULL::int,-2}'::text[]) n;
 -- Only upkeep writes checkpoints, and emptying them loses nothing.
 SELECT pg_temp.try('UPDATE ahead_now_checkpoints SET state = ''''');
 SELECT pg_temp.try('ALTER TABLE ahead_now DROP CONSTRAINT stream_state_checkpoints');

@@ -77,7 +77,8 @@ create_checkpoints(const Analysis *analysis, const Pipeline *pipeline, const Ran
 	Oid table = create_table(name_beside(target, "checkpoints"), pipeline->checkpoint_columns, "");
 	List *numbers = NIL;
 
-	for (int n = 1; pipeline->position != NIL && n < list_length(pipeline->checkpoint_columns); n++)
+	for (int n = 1;
+		 analysis->output_position != NIL && n < list_length(pipeline->checkpoint_columns); n++)
 		numbers = lappend_int(numbers, n);
 	create_index(analysis, table, numbers);
 	return table;

@@ -8,7 +8,8 @@
  * rows.  PostgreSQL thus evaluates everything but the window functions themselves.
  *
  * A view with a function that needs all of a key's rows at once does not resume.  It gets one cut,
- * which takes out no function, and its windows run in the output query.
+ * which takes out no function, and its windows run in the output query.  Its parts have the columns
+ * that they would otherwise have, since replacing a function can change whether a view resumes.
  */
 #include "postgres.h"
 
@@ -131,6 +132,19 @@ add_call(Stage *stage, WindowFunc *function, const WindowClause *window)
 			bms_add_member(stage->earlier_columns, lfirst_node(Var, cell)->varattno - 1);
 }
 
+static bool
+can_store_order(const Query *level, const WindowClause *window)
+{
+	ListCell *cell;
+
+	foreach(cell, get_sortgrouplist_exprs(window->orderClause, level->targetList))
+	{
+		if (!codec_exists(exprType(lfirst(cell))))
+			return false;
+	}
+	return true;
+}
+
 /* Cuts a stage out of "level", which is changed to read that stage's output. */
 static Stage *
 cut_stage(Query *level, bool resuming)
@@ -146,7 +160,9 @@ cut_stage(Query *level, bool resuming)
 		functions = NIL;
 	stage->nkeys = list_length(window->partitionClause);
 	stage->order = resuming ? window->orderClause : NIL;
-	columns = input_expressions(level, window->partitionClause, stage->order);
+	columns =
+		input_expressions(level, window->partitionClause,
+						  resuming || can_store_order(level, window) ? window->orderClause : NIL);
 	for (int i = 0; i < list_length(stage->order); i++)
 		stage->earlier_columns = bms_add_member(stage->earlier_columns, STAGE_ORDER(stage) + i);
 	stage->input = input_query(level, columns);
@@ -164,13 +180,27 @@ cut_stage(Query *level, bool resuming)
 }
 
 static List *
-add_input_columns(List *columns, const char *prefix, const Stage *stage, int first, int count)
+key_columns(const Stage *stage)
 {
-	for (int i = first; i < first + count; i++)
+	List *columns = NIL;
+
+	for (int i = 0; i < stage->nkeys; i++)
 	{
 		Form_pg_attribute attribute = TupleDescAttr(stage->input_desc, i);
 
-		columns = columns_add(columns, prefix, attribute->atttypid, attribute->attcollation);
+		columns = columns_add(columns, "key", attribute->atttypid, attribute->attcollation);
+	}
+	return columns;
+}
+
+static List *
+add_position_columns(List *columns, const Analysis *analysis)
+{
+	for (int i = 0; i < list_length(analysis->output_position); i++)
+	{
+		const Node *column = list_nth(analysis->order_columns, i);
+
+		columns = columns_add(columns, "position", exprType(column), exprCollation(column));
 	}
 	return columns;
 }
@@ -336,10 +366,8 @@ pipeline_build(const Analysis *analysis)
 	if (pipeline->hindrance == HINDRANCE_NONE)
 		pipeline->position =
 			list_truncate(list_copy(first->order), list_length(analysis->output_position));
-	pipeline->key_columns = add_input_columns(NIL, "key", first, 0, first->nkeys);
-	pipeline->checkpoint_columns =
-		add_input_columns(list_copy(pipeline->key_columns), "position", first, STAGE_ORDER(first),
-						  list_length(pipeline->position));
+	pipeline->key_columns = key_columns(first);
+	pipeline->checkpoint_columns = add_position_columns(list_copy(pipeline->key_columns), analysis);
 	pipeline->checkpoint_columns = lappend(pipeline->checkpoint_columns, state_column("state"));
 	pipeline->state_columns = list_make1(state_column("value"));
 	pipeline->captured_input = copyObject(first->input);

@@ -5,7 +5,7 @@
  * Appending a captured row, without reading the source, is safe because:
  * - if the row is gone by the time its trigger fires, it is captured as changed;
  * - if it goes later, that is captured too, in this batch or a later one;
- * - if a recomputation has already seen it, it is not after its key's position;
+ * - if a replay has already seen it, it is not after its key's last row;
  * - if a subtransaction added to the batch and rolled back, every row counts as changed.
  */
 #include "postgres.h"

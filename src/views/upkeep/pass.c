@@ -104,6 +104,7 @@ load(Pass *pass, StringInfo in, int64 rows)
 	pass->rows = rows;
 	pass->state_bytes = in->len;
 	fold_load(pass->fold, in);
+	codec_require(rows_last(pass->first->rows) != NULL);
 	MemoryContextSwitchTo(previous);
 	MemoryContextReset(pass->state_context);
 }

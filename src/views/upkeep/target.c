@@ -477,7 +477,7 @@ prepare_lookups(Target *target)
 		&target->plans, target->all_rows->query,
 		list_concat_copy(analysis->output_key, position != NIL ? analysis->output_position : NIL),
 		position, in_target);
-	if (!target_is_outdated(target))
+	if (target_keeps_state(target))
 		prepare_checkpoint_lookups(target, lookups);
 	return lookups;
 }
