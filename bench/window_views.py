@@ -36,8 +36,8 @@ SETUP = """
 # The columns of an event after its key and time, from a number n.
 COLUMNS = "k, ts, level, units, amount, kind, tier"
 VALUES = """85 + (hashint8(n) & 2047) / 100.0, (hashint8(n) & 15) - 9,
-    (hashint8(n + 1) & 1048575) / 100.0::numeric(5, 2), (ARRAY['view', 'cart', 'buy', NULL])[1 + (hashint8(n) >> 8 & 3)],
-    'tier ' || n / 50 % 3"""
+    (hashint8(n + 1) & 1048575) / 100.0::numeric(5, 2),
+    (ARRAY['view', 'cart', 'buy', NULL])[1 + (hashint8(n) >> 8 & 3)], 'tier ' || n / 50 % 3"""
 
 
 @dataclass(frozen=True)
@@ -91,7 +91,8 @@ VIEWS = (
             OVER {w} AS last FROM events"""),
     View("Top three", """
         SELECT * FROM (
-            SELECT id, k, amount, row_number() OVER (PARTITION BY k ORDER BY amount DESC, id) AS place
+            SELECT id, k, amount,
+                row_number() OVER (PARTITION BY k ORDER BY amount DESC, id) AS place
             FROM events WHERE kind = 'buy') AS e
         WHERE place <= 3"""),
     View("Running sum", "SELECT id, k, ts, sum(amount) OVER {w} AS total FROM events", False),

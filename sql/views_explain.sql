@@ -28,7 +28,10 @@ SELECT pg_temp.explain('SELECT k, t, lag(v) OVER w, rank() OVER (PARTITION BY k 
 SELECT pg_temp.explain('SELECT k, t, row_number() OVER (PARTITION BY k) FROM e') OFFSET 2;
 SELECT pg_temp.explain('SELECT k, t, lag(v) OVER w, ntile(4) OVER w, lag(v, id) OVER w AS far, avg(v) OVER (PARTITION BY k) FROM e');
 SELECT pg_temp.explain('SELECT k, t, previous_value(ROW(v, id)) OVER w IS NULL FROM e');
-SELECT pg_temp.explain('SELECT k, count(*) FROM e GROUP BY k') \g /dev/null
+CREATE VIEW refused AS SELECT k, now(), lag(v) OVER (PARTITION BY k) FROM e;
+\set VERBOSITY terse
+SELECT stream_state.explain('refused');
+\set VERBOSITY default
 SELECT stream_state.explain('e');
 
 -- materialize speaks only of costs that grow, and following its advice silences it.

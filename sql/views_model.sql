@@ -4,6 +4,7 @@
 \set ECHO all
 SET client_min_messages = error;
 SET jit = off;
+SET stream_state.checkpoint_rows = 3;
 CREATE SCHEMA views_model;
 SET search_path = views_model, public;
 SELECT setseed(0.5);

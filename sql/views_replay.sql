@@ -51,6 +51,7 @@ CREATE FUNCTION some_view(leading_column text) RETURNS text LANGUAGE sql
 RETURN format(
   'WITH one AS (SELECT *, %1$s AS x, %2$s AS y FROM %3$s) SELECT %4$s FROM ' ||
   pick('one', 'one', '(SELECT *, %5$s AS z FROM one WHERE id %% 3 > 0) two', '(SELECT *, %5$s AS z FROM one WHERE v = 4) two',
+       '(SELECT *, %5$s AS z FROM one JOIN (VALUES (0), (1), (2), (4)) m (r) ON r = v) two',
        '(SELECT *, %7$s AS x, %6$s OVER (PARTITION BY k ORDER BY %8$s) AS y FROM %3$s) top WHERE y %9$s'),
   some_call(leading_column), pick('1', some_call(leading_column)),
   pick('a', 'a', 'b', 'b WHERE v <> 3', '(TABLE a UNION ALL TABLE b) u'),
@@ -87,6 +88,7 @@ DECLARE
   wrong text;
 BEGIN
   FOR round IN 1..rounds LOOP
+    PERFORM set_config('enable_nestloop', (round % 3 = 0)::text, false), set_config('enable_hashjoin', (round % 3 = 1)::text, false);
     TRUNCATE a, b;
     ALTER SEQUENCE ids RESTART;
     EXECUTE format('INSERT INTO a %1$s; INSERT INTO a %1$s; INSERT INTO b %1$s', some_rows(0));

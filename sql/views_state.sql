@@ -28,6 +28,21 @@ CREATE VIEW folded AS
 SELECT k, t, gather(nested) OVER w, array_agg(string) OVER w AS strings, array_agg(nested) OVER w AS nests, avg(span) OVER w,
        var_pop(amount) OVER w, corr(t, fraction) OVER w, max(padded) OVER w, string_agg(bytes, '\x00') OVER w, range_agg(bounds) OVER w
 FROM typed WINDOW w AS (PARTITION BY k ORDER BY t);
+-- Every aggregate that this server has for these types, over a running frame and a sliding one.
+CREATE VIEW numbers AS
+SELECT k, t, n::int2 AS int2, n AS int4, n::int8 AS int8, n / 3::float4 AS float4, n / 7::float8 AS float8,
+       CASE t WHEN 55 THEN 'NaN' ELSE round(n / 7.0, t % 3) END AS numeric, n * interval '1 day 1 s' AS interval,
+       n::text AS text, int4send(n) AS bytea, n > 2 AS bool, n AS anynonarray, ARRAY[n, t] AS anyarray, n AS anyelement
+FROM (SELECT *, nullif(t * t % 11, 1) AS n FROM e) s;
+SELECT format('CREATE VIEW aggregated AS SELECT k, t, %s FROM numbers WINDOW w AS (PARTITION BY k ORDER BY t)',
+              string_agg(format('%I(%s) OVER (w %s) AS "%s %3$s"', proname, arguments, frame, p.oid), ', ')) AS command
+FROM pg_proc p JOIN pg_aggregate ON aggfnoid = p.oid, unnest('{"",ROWS 3 PRECEDING}'::text[]) frame,
+     LATERAL (SELECT string_agg(quote_ident(typname), ', ') AS arguments, count(*)
+              FROM unnest(proargtypes) type JOIN pg_type t ON t.oid = type
+              JOIN pg_attribute ON attrelid = 'numbers'::regclass AND attname = typname) a
+WHERE pronamespace = 'pg_catalog'::regnamespace AND aggkind = 'n' AND count = pronargs AND count > 0 \gset
+:command;
+SELECT relnatts > 150 FROM pg_class WHERE oid = 'aggregated'::regclass;
 -- An inverse function on floats leaves traces of earlier rows, so this one has to start from the first.
 CREATE VIEW drifted AS SELECT k, t, drifting(10 ^ (t % 19) / 3) OVER (PARTITION BY k ORDER BY t ROWS 1 PRECEDING) FROM e;
 -- A month back from the end of March is not in order, and the frame's start does not go back.
@@ -38,7 +53,7 @@ FROM (SELECT k, timestamp '2023-02-28' + CASE WHEN t < 30 THEN t ELSE 600 + t * 
 CREATE FUNCTION long(t int) RETURNS text IMMUTABLE LANGUAGE sql
 RETURN to_char(t, '000') || (SELECT string_agg(md5((n + t)::text), '') FROM generate_series(0, t % 4 * 60) n);
 CREATE VIEW wordy AS SELECT k, long(t), lead(t) OVER (PARTITION BY k ORDER BY long(t)) FROM e;
-SELECT count(stream_state.materialize(name::regclass, name || '_now')) FROM unnest('{ahead,folded,drifted,monthly,wordy}'::text[]) name;
+SELECT count(stream_state.materialize(name::regclass, name || '_now')) FROM unnest('{ahead,folded,aggregated,drifted,monthly,wordy}'::text[]) name;
 CREATE PROCEDURE append(low int, high int) LANGUAGE plpgsql AS
 $$ BEGIN FOR t IN low..high BY 3 LOOP INSERT INTO e VALUES (1, t, t); END LOOP; END $$;
 SELECT pg_temp.after('CALL append(1, 40)');

@@ -77,7 +77,7 @@ CREATE TRIGGER z AFTER INSERT ON ledger FOR EACH ROW WHEN (NEW.note IS NOT NULL)
 SELECT pg_temp.after($$INSERT INTO ledger VALUES ('c6', 'c', 6, 1, false, 'a')$$);
 SELECT pg_temp.after($$INSERT INTO ledger VALUES ('c7', 'c', 7, 1, false, 'z')$$);
 SELECT pg_temp.after($$INSERT INTO ledger VALUES ('c8', 'c', 8, 1, false, 'kept')$$);
--- More keys than a chunk, more rows than a statement and than memory, and a target as a source.
+-- Many keys, more rows than a statement and than memory, and a target as a source.
 CREATE VIEW ranked AS SELECT id, account, rank() OVER (PARTITION BY account ORDER BY balance) FROM balance_now;
 SELECT stream_state.materialize('ranked', 'ranked_now');
 DROP TRIGGER note ON balance_now;

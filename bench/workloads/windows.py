@@ -102,7 +102,8 @@ def history(bench: Bench) -> Iterator[Result]:
             SELECT stream_state.materialize('computed', 'kept');
             ANALYZE kept, kept_checkpoints""")
         yield from measure(bench, view, rows)
-        check_answer(view.name, bench.sql.run(checksum("kept")), bench.sql.run(checksum("computed")))
+        check_answer(view.name, bench.sql.run(checksum("kept")),
+                     bench.sql.run(checksum("computed")))
         bench.sql.run("DROP VIEW computed CASCADE")
 
 

@@ -38,6 +38,7 @@ typedef struct Support
 	bool final_only_reads;
 	Oid serialize;
 	Oid deserialize;
+	Oid combine;
 	char *initial;
 } Support;
 
@@ -46,10 +47,11 @@ struct Accumulator
 	ExprState *filter;
 	List *arguments; /* of ExprState */
 	FunctionCallInfo forward;
-	FunctionCallInfo inverse; /* this and the next three may be NULL */
+	FunctionCallInfo inverse; /* this and the next four may be NULL */
 	FunctionCallInfo final;
 	FunctionCallInfo serialize;
 	FunctionCallInfo deserialize;
+	FunctionCallInfo combine;
 	Codec *codec; /* NULL unless the state is saved */
 	NullableDatum initial;
 	int16 length;
@@ -87,7 +89,8 @@ find_support(const WindowFunc *function, bool sliding)
 	support.final_has_extra = moving ? row->aggmfinalextra : row->aggfinalextra;
 	support.final_only_reads = moving || row->aggfinalmodify == AGGMODIFY_READ_ONLY;
 	support.serialize = moving ? InvalidOid : row->aggserialfn;
-	support.deserialize = moving ? InvalidOid : row->aggdeserialfn;
+	support.deserialize = row->aggdeserialfn;
+	support.combine = row->aggcombinefn;
 	initial = SysCacheGetAttr(AGGFNOID, tuple,
 							  moving ? Anum_pg_aggregate_aggminitval : Anum_pg_aggregate_agginitval,
 							  &isnull);
@@ -135,7 +138,8 @@ can_save(const Support *support)
 			(type >= FirstGenbkiObjectId || !codec_exists(type) || !codec_is_binary(type)))
 			return false;
 	}
-	return OidIsValid(support->serialize) && OidIsValid(support->deserialize);
+	return OidIsValid(support->serialize) && OidIsValid(support->deserialize) &&
+		   OidIsValid(support->combine);
 }
 
 /* Can the aggregate's state over a running frame be saved? */
@@ -188,18 +192,23 @@ prepare_calls(Accumulator *accumulator, const WindowFunc *function, Support *sup
 }
 
 static void
-prepare_saving(Accumulator *accumulator, const Support *support)
+prepare_saving(Accumulator *accumulator, const WindowFunc *function, Support *support)
 {
 	Expr *serialize = NULL;
 	Expr *deserialize = NULL;
+	Expr *combine = NULL;
 
 	if (support->type == INTERNALOID)
 	{
 		build_aggregate_serialfn_expr(support->serialize, &serialize);
 		build_aggregate_deserialfn_expr(support->deserialize, &deserialize);
+		build_aggregate_transfn_expr(&support->type, 1, 0, false, support->type,
+									 function->inputcollid, support->combine, InvalidOid, &combine,
+									 NULL);
 	}
 	accumulator->serialize = prepare_call(accumulator, serialize);
 	accumulator->deserialize = prepare_call(accumulator, deserialize);
+	accumulator->combine = prepare_call(accumulator, combine);
 	accumulator->codec = codec_create(serialize != NULL ? BYTEAOID : support->type);
 }
 
@@ -219,7 +228,7 @@ accumulator_create(const WindowFunc *function, bool sliding, ExprContext *econte
 		ExecInitExprList((List *) expression_planner((Expr *) function->args), NULL);
 	prepare_calls(accumulator, function, &support);
 	if (!sliding && can_save(&support))
-		prepare_saving(accumulator, &support);
+		prepare_saving(accumulator, function, &support);
 
 	get_typlenbyval(support.type, &accumulator->length, &accumulator->by_value);
 	accumulator->initial.isnull = support.initial == NULL;
@@ -372,17 +381,27 @@ accumulator_save(Accumulator *accumulator, StringInfo out)
 	codec_write(accumulator->codec, out, state.value, state.isnull);
 }
 
-/* Call accumulator_reset first. */
+/*
+ * Call accumulator_reset first.  A deserialized state is fit only to be combined into another: that
+ * of a variance, for one, would stop summing squares.  So it is combined into the empty one.
+ */
 void
 accumulator_load(Accumulator *accumulator, StringInfo in)
 {
+	FunctionCallInfo combine = accumulator->combine;
 	NullableDatum state;
-	MemoryContext previous;
 
 	accumulator->count = (int64) codec_read_number(in, 1);
 	state.value = codec_read(accumulator->codec, in, &state.isnull);
-	previous = MemoryContextSwitchTo(accumulator->caller->curaggcontext);
-	state = convert(accumulator->deserialize, state);
-	MemoryContextSwitchTo(previous);
-	set_state(accumulator, state.value, state.isnull);
+	if (combine == NULL || state.isnull)
+		set_state(accumulator, state.value, state.isnull);
+	else
+	{
+		MemoryContext previous = MemoryContextSwitchTo(accumulator->caller->curaggcontext);
+
+		combine->args[0] = accumulator->state;
+		combine->args[1] = convert(accumulator->deserialize, state);
+		MemoryContextSwitchTo(previous);
+		transition(accumulator, combine);
+	}
 }
