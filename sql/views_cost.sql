@@ -65,6 +65,7 @@ INSERT INTO views VALUES
   ('RANGE', 'SELECT k, t, id, avg(f) OVER (PARTITION BY k ORDER BY t RANGE 100 PRECEDING) FROM e'),
   ('GROUPS', 'SELECT k, t, count(*) FILTER (WHERE v > 2) OVER (PARTITION BY k ORDER BY t GROUPS 4 PRECEDING) FROM e'),
   ('running sum', 'SELECT k, t, id, sum(v::numeric) OVER w FROM e'),
+  ('earlier rows', 'SELECT k, t, max(v) OVER (PARTITION BY k ORDER BY t RANGE UNBOUNDED PRECEDING EXCLUDE GROUP) FROM e'),
   ('ranks', 'SELECT k, t, rank() OVER r, dense_rank() OVER r FROM e WINDOW r AS (PARTITION BY k ORDER BY t)'),
   ('operator that forgets', 'SELECT k, t, id, state_transform(v, CASE WHEN v = 0 THEN 0 ELSE current(v) + v END) OVER w FROM e'),
   ('two levels', 'SELECT k, t, lead(t) OVER w FROM (SELECT *, lag(v) OVER w AS was FROM e) s WHERE v > was'),

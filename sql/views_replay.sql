@@ -23,7 +23,8 @@ CREATE FUNCTION pick(VARIADIC choices text[]) RETURNS text LANGUAGE sql
 RETURN choices[1 + floor(random() * cardinality(choices))];
 CREATE FUNCTION some_frame(unit text) RETURNS text LANGUAGE sql
 RETURN unit || ' BETWEEN ' || format(
-  pick('UNBOUNDED PRECEDING AND ' || pick('CURRENT ROW', 'CURRENT ROW', '%1$s PRECEDING', '%1$s FOLLOWING'),
+  pick('UNBOUNDED PRECEDING AND ' || pick('CURRENT ROW', 'CURRENT ROW', '%1$s PRECEDING', '%1$s FOLLOWING',
+                                         'CURRENT ROW EXCLUDE ' || pick('GROUP', 'CURRENT ROW')),
        pick('%1$s PRECEDING AND CURRENT ROW', '%1$s PRECEDING AND %2$s PRECEDING', '%1$s PRECEDING AND %2$s FOLLOWING',
             'CURRENT ROW AND CURRENT ROW', 'CURRENT ROW AND %1$s FOLLOWING', '%1$s FOLLOWING AND %2$s FOLLOWING')
        || pick('', '', '', ' EXCLUDE CURRENT ROW', ' EXCLUDE GROUP', ' EXCLUDE TIES')),

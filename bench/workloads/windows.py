@@ -68,11 +68,14 @@ def time_changes(bench: Bench, view: View, rows: dict[int, int]) -> dict[tuple[s
 
 
 def time_clients(bench: Bench, clients: int) -> float:
+    """The rows are deleted again, since they would all be in the next run's frame of an hour."""
     script = f"""INSERT INTO events (k, level, units, amount, kind, tier)
         SELECT {LONG}, {VALUES} FROM (SELECT (random() * 1e9)::bigint) AS g (n)"""
     each = bench.size(2000, clients) // clients
-    return median(pgbench(DATABASE, "-c", str(clients), "-t", str(each), script=script)
-                  for _ in range(bench.rounds))
+    cost = pgbench(DATABASE, "-c", str(clients), "-t", str(each), script=script)
+    bench.sql.run(f"DELETE FROM events WHERE k = {LONG} AND ts > now() - interval '1 day'")
+    bench.sql.run("VACUUM (INDEX_CLEANUP ON) events, kept, kept_checkpoints")
+    return cost
 
 
 def measure(bench: Bench, view: View, rows: dict[int, int]) -> Iterator[Result]:
@@ -85,9 +88,10 @@ def measure(bench: Bench, view: View, rows: dict[int, int]) -> Iterator[Result]:
                               "us", FLAT)
         if kind not in ("append", "a row far back"):
             yield Result.of_costs(title, "an append", (cost, costs["append", LONG]), "us", 0.1)
-    one = time_clients(bench, 1)
+    four, one = zip(*((time_clients(bench, 4), time_clients(bench, 1))
+                      for _ in range(bench.rounds)))
     yield Result.of_costs(f"{view.name}: four clients on one key, dated by now()", "one client",
-                          (time_clients(bench, 4), one), "us", 0.5)
+                          (median(four), median(one)), "us", 0.5)
 
 
 def history(bench: Bench) -> Iterator[Result]:

@@ -20,11 +20,12 @@ typedef struct Stretch
 {
 	Pass *pass;
 	Changes *changes;
-	bool is_whole;	  /* does it cover all of the key, whatever the checkpoints say? */
-	Checkpoint start; /* its ctid is invalid if the stretch starts with the key */
+	bool is_whole; /* does it cover all of the key, whatever the checkpoints say? */
+	Checkpoint start;
+	bool has_start; /* if not, the stretch starts with the key */
 	KeyScan *rows;
 	TupleTableSlot *row;  /* the next one, or NULL */
-	KeyScan *checkpoints; /* NULL if the target has none */
+	KeyScan *checkpoints; /* NULL if none comes after the start */
 	Checkpoint old;		  /* the next one */
 	bool has_old;
 	int64 count; /* of the rows read */
@@ -86,20 +87,37 @@ replay_replace(Pass *pass, Cut from, Cut to)
 	scan_end(scan);
 }
 
-/* Loads the last checkpoint before the next change, if there is one, and returns where it is. */
+/* Begins a scan backwards from a cut, and makes its first checkpoint, if any, the stretch's start.
+ */
+static KeyScan *
+look_back(Stretch *stretch, Cut from)
+{
+	Pass *pass = stretch->pass;
+	KeyScan *scan = scan_begin(target_lookups(pass->target)->earlier_checkpoints, pass->key, from);
+
+	stretch->has_start = checkpoint_next(pass->checkpoints, scan, &stretch->start);
+	return scan;
+}
+
+/*
+ * Loads the last checkpoint before the next change, if there is one, and returns where it is.  Most
+ * changes come after the key's last checkpoint, which is found with the fewest queries.
+ */
 static Cut
 load_start(Stretch *stretch)
 {
 	Pass *pass = stretch->pass;
+	KeyScan *scan = look_back(stretch, CUT_NONE);
 	Cut cut = CUT_NONE;
-	KeyScan *scan;
 
-	pass_reset(pass);
-	if (stretch->is_whole)
-		return cut;
-	scan = scan_begin(target_lookups(pass->target)->earlier_checkpoints, pass->key,
-					  cut_at(pass, stretch->changes->position, false));
-	if (checkpoint_next(pass->checkpoints, scan, &stretch->start))
+	stretch->has_old = stretch->has_start &&
+					   compare(pass, stretch->start.position, stretch->changes->position) >= 0;
+	if (stretch->has_old)
+	{
+		scan_end(scan);
+		scan = look_back(stretch, cut_at(pass, stretch->changes->position, false));
+	}
+	if (stretch->has_start)
 	{
 		pass_load_checkpoint(pass, &stretch->start);
 		cut = cut_at(pass, stretch->start.position, false);
@@ -215,7 +233,7 @@ finish_key(Stretch *stretch)
 
 	for (; stretch->has_old; next_checkpoint(stretch))
 		checkpoint_remove(pass->checkpoints, &stretch->old);
-	if (stretch->count == 0 && ItemPointerIsValid(&stretch->start.ctid))
+	if (stretch->count == 0 && stretch->has_start)
 	{
 		checkpoint_remove(pass->checkpoints, &stretch->start);
 		pass->rows = checkpoint_interval(pass->state_bytes);
@@ -227,14 +245,17 @@ finish_key(Stretch *stretch)
 static int64
 replay_stretch(Pass *pass, Changes *changes, bool is_whole)
 {
-	Stretch stretch = {pass, changes, is_whole};
-	Cut start = load_start(&stretch);
+	Stretch stretch = {pass, changes, is_whole, .has_old = pass->checkpoints != NULL};
+	Cut start = CUT_NONE;
 	Cut from = CUT_NONE;
 	Cut to = CUT_NONE;
 
+	pass_reset(pass);
+	if (!is_whole)
+		start = load_start(&stretch);
 	stretch.rows = scan_begin(target_lookups(pass->target)->source_rows, pass->key, start);
 	next_row(&stretch);
-	if (pass->checkpoints != NULL)
+	if (stretch.has_old)
 	{
 		stretch.checkpoints =
 			scan_begin(target_lookups(pass->target)->later_checkpoints, pass->key, start);

@@ -108,10 +108,13 @@ write_word(Codec *codec, StringInfo out, Datum value)
 static Datum
 read_word(Codec *codec, StringInfo in)
 {
-	Datum stored;
+	uint64 word = codec_read_number(in, PG_UINT64_MAX);
 
-	store_att_byval(&stored, (Datum) codec_read_number(in, PG_UINT64_MAX), codec->length);
-	return fetch_att(&stored, true, codec->length);
+	if (codec->length == sizeof(bool))
+		return BoolGetDatum(word != 0);
+	if (codec->length == sizeof(int16))
+		return Int16GetDatum((int16) word);
+	return codec->length == sizeof(int32) ? Int32GetDatum((int32) word) : (Datum) word;
 }
 
 static void

@@ -51,6 +51,22 @@ describe_bound(Bound *bound, int options, Node *offset, bool preceding)
 	return offset == NULL || describe_offset(bound, offset, preceding);
 }
 
+/* A state cannot leave rows out, so this ends a frame earlier, if EXCLUDE takes just its last rows.
+ */
+static bool
+end_before_excluded(FrameShape *shape)
+{
+	bool by_group = shape->exclusion == FRAMEOPTION_EXCLUDE_GROUP;
+
+	if (shape->end.offset != 0 ||
+		!(by_group ||
+		  (shape->exclusion == FRAMEOPTION_EXCLUDE_CURRENT_ROW && shape->end.unit == BOUND_ROWS)))
+		return false;
+	shape->end = (Bound){by_group ? BOUND_GROUPS : BOUND_ROWS, -1};
+	shape->exclusion = 0;
+	return true;
+}
+
 /* Returns false if the frame cannot be told from rows near the current one, and from a state. */
 bool
 frame_describe(FrameShape *shape, const WindowClause *window)
@@ -69,7 +85,7 @@ frame_describe(FrameShape *shape, const WindowClause *window)
 						options & FRAMEOPTION_END_OFFSET_PRECEDING))
 		return false;
 	if (options & FRAMEOPTION_START_UNBOUNDED_PRECEDING)
-		return shape->exclusion == 0;
+		return shape->exclusion == 0 || end_before_excluded(shape);
 	return describe_bound(&shape->start, options, window->startOffset,
 						  options & FRAMEOPTION_START_OFFSET_PRECEDING);
 }
