@@ -1,7 +1,7 @@
 -- A backend's memory grows neither with a procedure's commits nor with a transaction's events.
 SELECT stream_state.create_store('total', key => 'k text', value => 'numeric');
 CREATE TABLE event (id serial, k text, v numeric);
-CREATE INDEX ON event (k);
+CREATE INDEX ON event (k, id);
 CREATE FUNCTION add() RETURNS trigger LANGUAGE plpgsql AS $$
 BEGIN
     PERFORM state_transform(keyed('total', NEW.k), NEW.v, current(NEW.v) + NEW.v);

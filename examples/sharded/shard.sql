@@ -4,6 +4,7 @@ CREATE EXTENSION stream_state;
 
 CREATE TABLE payments (id bigint, user_id bigint, amount numeric, paid_at timestamptz,
 	PRIMARY KEY (user_id, id));
+CREATE INDEX ON payments (user_id, paid_at, id);
 
 SELECT FROM stream_state.create_store('spent', key => 'user_id bigint', value => 'numeric');
 
@@ -18,7 +19,7 @@ $$;
 CREATE TRIGGER add_payment AFTER INSERT ON payments FOR EACH ROW EXECUTE FUNCTION add_payment();
 
 CREATE VIEW peaks_view AS
-SELECT id, user_id, state_transform(amount, greatest(current(amount), amount),
+SELECT id, user_id, paid_at, state_transform(amount, greatest(current(amount), amount),
 	ttl => '1 hour', event_time => paid_at) OVER (PARTITION BY user_id ORDER BY paid_at, id) AS peak
 FROM payments;
 
