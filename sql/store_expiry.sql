@@ -50,7 +50,8 @@ SELECT stream_state.sweep('stream', '2020-01-02');
 SELECT k, value FROM ended ORDER BY k;
 
 -- A time that SQL writes is an event time like any other.
-SELECT stream_state.create_store('brief', key => 'k int', value => 'int', ttl => '1 ms', clock => 'event');
+SELECT stream_state.create_store('brief', key => 'k int', value => 'int', ttl => '1 ms', clock => 'event',
+                                 grace => '0');
 INSERT INTO brief VALUES (1, 1, '2020-01-01'), (2, 2, '2020-01-02');
 DO $$
 BEGIN

@@ -81,7 +81,7 @@ EXCEPTION WHEN data_corrupted THEN
     RETURN detail;
 END $$;
 SELECT forge(columns) FROM (VALUES
-    ($$NULL, 1, 'p', '{1}', '{1}', '{epoch}'$$), ($$2, 1, 'p', '{1}', '{1}', '{epoch}'$$),
+    ($$NULL, 1, 'p', '{1}', '{1}', '{epoch}'$$), ($$3, 1, 'p', '{1}', '{1}', '{epoch}'$$),
     ($$1, -1, 'p', '{1}', '{1}', '{epoch}'$$), ($$1, 1, '?', '{1}', '{1}', '{epoch}'$$),
     ($$1, 1, 'p', '{1}', NULL, '{epoch}'$$), ($$1, 1, 'r', '{{1},{2}}', NULL, NULL$$),
     ($$1, 1, 'p', '{1,2}', '{1}', '{epoch}'$$)) t (columns);
@@ -94,7 +94,7 @@ INSERT INTO signed VALUES (5, 5) RETURNING k, value;
 
 -- A changelog of format 1, as a dump has it.
 TRUNCATE signed;
-COPY signed_changelog FROM stdin;
+COPY signed_changelog (format, sequence, kind, key_1, value, updated_at) FROM stdin;
 1	30	p	{2}	{22}	{"2020-01-03 00:00:00+00"}
 1	10	b	{1,2,NULL}	{1,2,NULL}	{"2020-01-01 00:00:00+00",NULL,"2020-01-01 00:00:00+00"}
 1	20	r	{1.0,2}	\N	\N

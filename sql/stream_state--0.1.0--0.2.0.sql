@@ -1,13 +1,52 @@
 \echo Use "ALTER EXTENSION stream_state UPDATE" to load this file. \quit
 
--- The default of max_ahead
+-- The argument "grace", and the default of max_ahead
 
-CREATE OR REPLACE FUNCTION stream_state.create_store(
+ALTER FUNCTION stream_state.alter_store RENAME TO former_alter_store;
+CREATE FUNCTION stream_state.alter_store(
+    store regclass, ttl interval DEFAULT '-178000000 years', expired_to regclass DEFAULT '-',
+    late text DEFAULT '', max_ahead interval DEFAULT '-178000000 years',
+    grace interval DEFAULT '-178000000 years')
+RETURNS void
+AS 'MODULE_PATHNAME', 'store_sql_alter' LANGUAGE c VOLATILE PARALLEL UNSAFE;
+COMMENT ON FUNCTION stream_state.alter_store IS
+    'sets the settings that are given; NULL clears one, and those left out stay';
+
+ALTER FUNCTION stream_state.create_store RENAME TO former_create_store;
+CREATE FUNCTION stream_state.create_store(
     name text, key text DEFAULT '', value text DEFAULT NULL, ttl interval DEFAULT NULL,
     kind text DEFAULT 'value', clock text DEFAULT 'server', expired_to regclass DEFAULT NULL,
-    late text DEFAULT 'apply', max_ahead interval DEFAULT '15 minutes', durable boolean DEFAULT true)
+    late text DEFAULT 'apply', max_ahead interval DEFAULT '15 minutes', durable boolean DEFAULT true,
+    grace interval DEFAULT NULL)
 RETURNS regclass
 AS 'MODULE_PATHNAME', 'store_sql_create' LANGUAGE c VOLATILE PARALLEL UNSAFE;
+COMMENT ON FUNCTION stream_state.create_store IS 'creates a store: state per key, cached in shared memory';
+
+-- An administrator may have chosen who can call them.
+DO $$
+DECLARE
+    name text;
+    acl pg_catalog.aclitem[];
+    granted record;
+BEGIN
+    FOREACH name IN ARRAY '{create_store,alter_store}'::text[] LOOP
+        SELECT proacl INTO acl FROM pg_catalog.pg_proc
+        WHERE oid = ('stream_state.former_' || name)::pg_catalog.regproc;
+        CONTINUE WHEN acl IS NULL;
+        EXECUTE pg_catalog.format('REVOKE ALL ON FUNCTION stream_state.%I FROM PUBLIC', name);
+        FOR granted IN SELECT * FROM pg_catalog.aclexplode(acl) LOOP
+            EXECUTE pg_catalog.format('GRANT EXECUTE ON FUNCTION stream_state.%I TO %s %s', name,
+                CASE WHEN granted.grantee = 0 THEN 'PUBLIC' ELSE granted.grantee::pg_catalog.regrole::text END,
+                CASE WHEN granted.is_grantable THEN 'WITH GRANT OPTION' END);
+        END LOOP;
+
+        -- Grants that a script makes count as the extension's own, and dumps would leave them out.
+        DELETE FROM pg_catalog.pg_init_privs
+        WHERE classoid = 'pg_catalog.pg_proc'::pg_catalog.regclass
+          AND objoid = ('stream_state.' || name)::pg_catalog.regproc;
+    END LOOP;
+END $$;
+DROP FUNCTION stream_state.former_create_store, stream_state.former_alter_store;
 
 -- The rule is that of options_migrate, in src/store/options.c.
 DO $$
@@ -35,7 +74,8 @@ CREATE FUNCTION stream_state.store_stats(
     OUT store regclass, OUT kind text, OUT keys bigint, OUT bytes bigint, OUT events bigint,
     OUT skipped bigint, OUT late bigint, OUT expired bigint, OUT waits bigint,
     OUT compactions bigint, OUT changelog_bytes bigint, OUT changelog regclass, OUT ahead bigint,
-    OUT restoring boolean)
+    OUT restoring boolean, OUT keys_in_memory bigint, OUT keys_on_disk bigint, OUT hits bigint,
+    OUT misses bigint, OUT evictions bigint)
 RETURNS SETOF record
 AS 'MODULE_PATHNAME', 'store_sql_stats' LANGUAGE c VOLATILE PARALLEL RESTRICTED;
 COMMENT ON FUNCTION stream_state.store_stats IS 'the rows of stream_state.stats';

@@ -30,15 +30,17 @@ COMMENT ON FUNCTION stream_state.guard_changelog IS
 CREATE FUNCTION stream_state.create_store(
     name text, key text DEFAULT '', value text DEFAULT NULL, ttl interval DEFAULT NULL,
     kind text DEFAULT 'value', clock text DEFAULT 'server', expired_to regclass DEFAULT NULL,
-    late text DEFAULT 'apply', max_ahead interval DEFAULT '15 minutes', durable boolean DEFAULT true)
+    late text DEFAULT 'apply', max_ahead interval DEFAULT '15 minutes', durable boolean DEFAULT true,
+    grace interval DEFAULT NULL)
 RETURNS regclass
 AS 'MODULE_PATHNAME', 'store_sql_create' LANGUAGE c VOLATILE PARALLEL UNSAFE;
-COMMENT ON FUNCTION stream_state.create_store IS 'creates a store: state per key, in shared memory';
+COMMENT ON FUNCTION stream_state.create_store IS 'creates a store: state per key, cached in shared memory';
 
 -- NULL clears a setting, so the defaults, which leave it alone, are values that nobody could mean.
 CREATE FUNCTION stream_state.alter_store(
     store regclass, ttl interval DEFAULT '-178000000 years', expired_to regclass DEFAULT '-',
-    late text DEFAULT '', max_ahead interval DEFAULT '-178000000 years')
+    late text DEFAULT '', max_ahead interval DEFAULT '-178000000 years',
+    grace interval DEFAULT '-178000000 years')
 RETURNS void
 AS 'MODULE_PATHNAME', 'store_sql_alter' LANGUAGE c VOLATILE PARALLEL UNSAFE;
 COMMENT ON FUNCTION stream_state.alter_store IS
@@ -61,7 +63,8 @@ CREATE FUNCTION stream_state.store_stats(
     OUT store regclass, OUT kind text, OUT keys bigint, OUT bytes bigint, OUT events bigint,
     OUT skipped bigint, OUT late bigint, OUT expired bigint, OUT waits bigint,
     OUT compactions bigint, OUT changelog_bytes bigint, OUT changelog regclass, OUT ahead bigint,
-    OUT restoring boolean)
+    OUT restoring boolean, OUT keys_in_memory bigint, OUT keys_on_disk bigint, OUT hits bigint,
+    OUT misses bigint, OUT evictions bigint)
 RETURNS SETOF record
 AS 'MODULE_PATHNAME', 'store_sql_stats' LANGUAGE c VOLATILE PARALLEL RESTRICTED;
 COMMENT ON FUNCTION stream_state.store_stats IS 'the rows of stream_state.stats';

@@ -75,6 +75,14 @@
 	reindex_index(index, false, persistence, &(ReindexParams){0})
 #endif
 
+#if PG_VERSION_NUM >= 180000
+#define compat_index_beginscan(table, index, snapshot, nkeys)                                      \
+	index_beginscan(table, index, snapshot, NULL, nkeys, 0)
+#else
+#define compat_index_beginscan(table, index, snapshot, nkeys)                                      \
+	index_beginscan(table, index, snapshot, nkeys, 0)
+#endif
+
 /* Runs a query to its end. */
 #if PG_VERSION_NUM >= 180000
 #define compat_executor_run(query) ExecutorRun(query, ForwardScanDirection, 0)

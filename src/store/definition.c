@@ -12,23 +12,26 @@
 #include "access/table.h"
 #include "catalog/pg_am.h"
 #include "catalog/pg_foreign_table.h"
+#include "catalog/pg_opfamily.h"
 #include "catalog/pg_type.h"
 #include "foreign/foreign.h"
+#include "miscadmin.h"
 #include "storage/lmgr.h"
 #include "utils/lsyscache.h"
 #include "utils/rel.h"
 #include "utils/syscache.h"
 
 #include "common/cache.h"
-#include "common/catalog.h"
 #include "objects/link.h"
 #include "store/definition.h"
 #include "store/options.h"
 
-const char *const changelog_leading_columns =
-	"format pg_catalog.int2, sequence pg_catalog.int8, kind pg_catalog.\"char\"";
-
-static const Oid leading_types[NUM_LEADING_COLUMNS] = {INT2OID, INT8OID, CHAROID};
+const ColumnSpec changelog_leading_columns[NUM_LEADING_COLUMNS] = {
+	{"format", INT2OID, -1}, {"sequence", INT8OID, -1}, {"kind", CHAROID, -1}};
+const ColumnSpec changelog_trailing_columns[NUM_TRAILING_COLUMNS] = {{"run", INT8OID, -1},
+																	 {"first_hash", INT4OID, -1},
+																	 {"last_hash", INT4OID, -1},
+																	 {"numbers", BYTEAOID, -1}};
 
 static void *load_store(CacheEntry *entry);
 
@@ -192,10 +195,13 @@ holds_column(Oid element_type, Form_pg_attribute array, Form_pg_attribute column
 static bool
 columns_match(StorePrivate *priv, TupleDesc layout)
 {
-	bool match = layout->natts == NUM_LEADING_COLUMNS + priv->desc->natts;
+	int trailing = NUM_LEADING_COLUMNS + priv->desc->natts;
+	bool match = layout->natts == trailing || layout->natts == trailing + NUM_TRAILING_COLUMNS;
 
 	for (int i = 0; match && i < NUM_LEADING_COLUMNS; i++)
-		match = TupleDescAttr(layout, i)->atttypid == leading_types[i];
+		match = TupleDescAttr(layout, i)->atttypid == changelog_leading_columns[i].type;
+	for (int i = trailing; match && i < layout->natts; i++)
+		match = TupleDescAttr(layout, i)->atttypid == changelog_trailing_columns[i - trailing].type;
 	for (int i = 0; match && i < priv->desc->natts; i++)
 	{
 		Form_pg_attribute array = TupleDescAttr(layout, NUM_LEADING_COLUMNS + i);
@@ -207,6 +213,56 @@ columns_match(StorePrivate *priv, TupleDesc layout)
 	return match;
 }
 
+/* Is this the index that a changelog needs, on (run, sequence, last_hash, first_hash)? */
+bool
+definition_is_its_index(const Store *store, Relation index)
+{
+	int trailing = NUM_LEADING_COLUMNS + store->priv->desc->natts;
+	int columns[CHANGELOG_INDEX_COLUMNS] = {trailing + COLUMN_RUN, COLUMN_SEQUENCE,
+											trailing + COLUMN_LAST_HASH,
+											trailing + COLUMN_FIRST_HASH};
+	bool match = index->rd_rel->relam == BTREE_AM_OID && !index->rd_index->indisunique &&
+				 !index->rd_index->indisexclusion &&
+				 index->rd_index->indnatts == lengthof(columns) &&
+				 index->rd_index->indnkeyatts == lengthof(columns) &&
+				 heap_attisnull(index->rd_indextuple, Anum_pg_index_indpred, NULL);
+
+	for (size_t i = 0; match && i < lengthof(columns); i++)
+		match = index->rd_index->indkey.values[i] == columns[i] + 1 &&
+				index->rd_indoption[i] == 0 && index->rd_opfamily[i] == INTEGER_BTREE_FAM_OID;
+	return match;
+}
+
+static void
+check_indexes(const Store *store, Relation changelog)
+{
+	ListCell *cell;
+
+	foreach(cell, RelationGetIndexList(changelog))
+	{
+		Relation index = index_open(lfirst_oid(cell), AccessShareLock);
+
+		if (!definition_is_its_index(store, index))
+			refuse(store, "A changelog takes no index but its own.");
+		index_close(index, AccessShareLock);
+	}
+}
+
+static TupleDesc
+present_layout(const StorePrivate *priv, TupleDesc actual)
+{
+	int trailing = NUM_LEADING_COLUMNS + priv->desc->natts;
+	TupleDesc layout = CreateTemplateTupleDesc(trailing + NUM_TRAILING_COLUMNS);
+
+	for (int i = 0; i < layout->natts; i++)
+		TupleDescInitEntry(layout, (AttrNumber) (i + 1), NULL,
+						   i < trailing ? TupleDescAttr(actual, i)->atttypid :
+										  changelog_trailing_columns[i - trailing].type,
+						   -1, 0);
+	return layout;
+}
+
+/* One of format 1 is not left locked, since a writer may have to wait until it has been altered. */
 static void
 read_changelog(Store *store)
 {
@@ -219,12 +275,15 @@ read_changelog(Store *store)
 	priv->durable = RelationIsPermanent(changelog);
 	priv->element_types = palloc(sizeof(Oid) * priv->desc->natts);
 	if (changelog->rd_rel->relam != HEAP_TABLE_AM_OID || changelog->rd_rel->relhassubclass ||
-		changelog->rd_rel->relpersistence == RELPERSISTENCE_TEMP ||
-		RelationGetIndexList(changelog) != NIL)
-		refuse(store, "A changelog must be a plain heap table with no index.");
+		changelog->rd_rel->relpersistence == RELPERSISTENCE_TEMP)
+		refuse(store, "A changelog must be a plain heap table.");
 	if (!columns_match(priv, RelationGetDescr(changelog)))
 		refuse(store, "A store's columns must match its changelog's.");
-	table_close(changelog, NoLock);
+	check_indexes(store, changelog);
+	priv->layout = present_layout(priv, RelationGetDescr(changelog));
+	table_close(changelog, RelationGetNumberOfAttributes(changelog) == priv->layout->natts ?
+							   NoLock :
+							   AccessShareLock);
 }
 
 /* Builds a definition in the current memory context. */
@@ -253,6 +312,7 @@ build(Oid relid, bool check_owner)
 	read_changelog(store);
 	check_unconstrained(store, RelationGetDescr(rel));
 	packing_init(&store->priv->packing, store->key_desc, store->state_desc);
+	store->priv->fingerprint = packing_fingerprint(&store->priv->packing);
 
 	table_close(rel, NoLock);
 	return store;
@@ -316,4 +376,14 @@ store_describe(Oid relid)
 	LockRelationOid(relid, AccessShareLock);
 	store = definition_cached(relid);
 	return store != NULL ? store : cache_load(&definitions, relid)->definition;
+}
+
+/* Takes one of a store's object locks until the transaction ends, unless that would wait. */
+bool
+definition_try_lock(const Store *store, StoreLock which)
+{
+	LOCKTAG tag;
+
+	SET_LOCKTAG_OBJECT(tag, MyDatabaseId, RelationRelationId, store->relid, which);
+	return LockAcquire(&tag, ExclusiveLock, false, true) != LOCKACQUIRE_NOT_AVAIL;
 }

@@ -5,8 +5,8 @@
 #include "postgres.h"
 
 #include "miscadmin.h"
+#include "store/jobs/jobs.h"
 
-#include "store/jobs.h"
 #include "store/sql/guard.h"
 #include "store/xact/xact.h"
 

@@ -16,6 +16,10 @@
 #include "common/clock.h"
 #include "store/options.h"
 
+/* A delivery is final, and people wait for it.  An expiry that is not delivered only saves disk. */
+#define DEFAULT_GRACE (7 * USECS_PER_DAY)
+#define DEFAULT_GRACE_IF_DELIVERED (5 * USECS_PER_MINUTE)
+
 /* In the order of Store.event_clock and of StoreLatePolicy. */
 const char *const options_clocks[] = {"server", "event", NULL};
 const char *const options_late_policies[] = {"apply", "skip", "error", NULL};
@@ -55,16 +59,33 @@ options_interval_text(const Interval *interval)
 	return result;
 }
 
+static const Interval *
+read_interval(DefElem *option)
+{
+	return DatumGetIntervalP(DirectFunctionCall3(interval_in, CStringGetDatum(defGetString(option)),
+												 ObjectIdGetDatum(InvalidOid), Int32GetDatum(-1)));
+}
+
 static int64
 read_span(DefElem *option)
 {
-	Datum interval = DirectFunctionCall3(interval_in, CStringGetDatum(defGetString(option)),
-										 ObjectIdGetDatum(InvalidOid), Int32GetDatum(-1));
-
-	return clock_positive_span(DatumGetIntervalP(interval), option->defname);
+	return clock_positive_span(read_interval(option), option->defname);
 }
 
-/* Fills in a store's settings from a list of DefElems, and refuses any that is wrong. */
+static int64
+read_grace(DefElem *option)
+{
+	int64 grace = clock_span(read_interval(option));
+
+	if (grace < 0)
+		ereport(ERROR,
+				(errcode(ERRCODE_INVALID_PARAMETER_VALUE), errmsg("grace must not be negative"),
+				 errhint("Pass '0' for none, or NULL for the default.")));
+	return grace;
+}
+
+/* Fills in a store's settings from a list of DefElems and its expired_to.  Refuses any that is
+ * wrong. */
 void
 options_read(Store *store, List *options)
 {
@@ -74,6 +95,7 @@ options_read(Store *store, List *options)
 	store->event_clock = false;
 	store->ttl = SPAN_FOREVER;
 	store->max_ahead = SPAN_FOREVER;
+	store->grace = OidIsValid(store->expired_to) ? DEFAULT_GRACE_IF_DELIVERED : DEFAULT_GRACE;
 	store->late = STORE_LATE_APPLY;
 
 	foreach(cell, options)
@@ -89,6 +111,8 @@ options_read(Store *store, List *options)
 			store->ttl = read_span(option);
 		else if (strcmp(name, "max_ahead") == 0)
 			store->max_ahead = read_span(option);
+		else if (strcmp(name, "grace") == 0)
+			store->grace = read_grace(option);
 		else if (strcmp(name, "late") == 0)
 			store->late = options_choose(name, defGetString(option), options_late_policies);
 		else
@@ -146,7 +170,7 @@ PG_FUNCTION_INFO_V1(store_validate_options);
 Datum
 store_validate_options(PG_FUNCTION_ARGS)
 {
-	Store store;
+	Store store = {0};
 
 	options_read(&store, untransformRelOptions(PG_GETARG_DATUM(0)));
 	PG_RETURN_VOID();

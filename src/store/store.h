@@ -44,11 +44,34 @@ typedef struct Store
 	bool event_clock; /* runs on event time, not on the server's clock? */
 	int64 ttl;		  /* a span, or SPAN_FOREVER */
 	int64 max_ahead;  /* likewise */
+	int64 grace;	  /* likewise */
 	StoreLatePolicy late;
 	Oid expired_to;
 
 	struct StorePrivate *priv;
 } Store;
+
+/* A key and its state as the store keeps them.  Private; memory/packed.h describes them. */
+typedef struct PackedKey
+{
+	Datum datum;
+	uint32 hash;
+	bool isnull;
+} PackedKey;
+
+typedef struct PackedState
+{
+	Datum datum;
+	TimestampTz updated_at;
+	bool exists; /* if not, the other fields are zero */
+	bool isnull;
+} PackedState;
+
+typedef struct PackedRow
+{
+	PackedKey key;
+	PackedState state;
+} PackedRow;
 
 /* One key that this transaction has locked, and a copy of its state. */
 typedef struct StoreSlot
@@ -73,6 +96,8 @@ typedef struct StoreSlot
 	struct Writer *writer;
 	uint32 held;
 	uint32 last_write;
+	CommandId rewritten_at;
+	PackedRow seen;	   /* in local memory, for finding the key again after a spill */
 	CommandId command; /* that writes it, if not the current one */
 	bool expired;
 	bool is_event;

@@ -67,7 +67,7 @@ is($node->sql('TABLE faults'), '', 'also through a crash');
 like(
 	$node->error_of(
 		'INSERT INTO entries SELECT n / 2, n, 1 FROM generate_series(4000, 400000) n ON CONFLICT DO NOTHING'),
-	qr/does not fit/, 'memory fills up');
+	qr/hold more keys than fit/, 'the keys of one transaction fill memory');
 is($node->sql('TABLE faults'), '', 'which loses nothing');
 
 my $total = $node->sql('SELECT sum(value) FROM balances');

@@ -11,7 +11,7 @@ my $node = StoreNode->launch('main');
 
 # A key is swept once the store's latest event time has passed its deadline, and it has been idle.
 $node->sql(
-	q{SELECT stream_state.create_store('counts', 'k text', 'int', '100 ms', clock => 'event');
+	q{SELECT stream_state.create_store('counts', 'k text', 'int', '100 ms', clock => 'event', grace => '0');
 	  CREATE TABLE start AS SELECT now() - interval '2 hours' AS at;
 	  CREATE FUNCTION count_at(k text, at timestamptz) RETURNS int
 	  RETURN state_transform(keyed('counts', k), 1, current(1) + 1, event_time => at);

@@ -131,7 +131,7 @@ my $event = q{SELECT state_transform(keyed('visits', %d), 1, current(0) + 1, eve
 
 recreate('k int, expired_at timestamptz');
 $node->sql(
-	q{SELECT stream_state.create_store('visits', 'k int', 'int', ttl => '100 ms', clock => 'event',
+	q{SELECT stream_state.create_store('visits', 'k int', 'int', ttl => '100 ms', clock => 'event', grace => '0',
 	                                   expired_to => 'ended');}
 	  . sprintf($event, 1, '2020-01-01 00:00:00')
 	  . sprintf($event, 2, '2020-01-01 00:00:00.1')

@@ -15,7 +15,7 @@ $node->configure(q{shared_preload_libraries = ''});
 $node->restart;
 
 is($node->sql('SELECT twins.differences()'), '', 'stores can be read');
-is($node->sql('SELECT count(*), count(keys) FROM stream_state.stats'), '8|0', 'and listed');
+is($node->sql('SELECT count(*), count(keys) FROM stream_state.stats'), '8|8', 'and listed');
 like(
 	$node->error_of($_),
 	qr/HINT:  Add stream_state to shared_preload_libraries/,

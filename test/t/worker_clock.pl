@@ -45,7 +45,7 @@ $node->sql(
 	  SELECT stream_state.create_delay('sent', 'int', '100 ms', release_to => 'arrivals');
 	  SELECT stream_state.create_delay('returned', 'int', '100 ms');
 	  SELECT stream_state.create_store('timers', 'k int', 'int', ttl => '100 ms', expired_to => 'arrivals');
-	  SELECT stream_state.create_store('visits', 'k int', 'int', ttl => '100 ms', clock => 'event',
+	  SELECT stream_state.create_store('visits', 'k int', 'int', ttl => '100 ms', clock => 'event', grace => '0',
 	                                   expired_to => 'arrivals');
 	  CREATE TABLE silent (k text, value int);
 	  SELECT stream_state.create_store('heard', 'k text', 'int', ttl => '1 hour', expired_to => 'silent');

@@ -1,59 +1,59 @@
 /*
  * changelog.c
- *		The table that makes a store durable.
+ *		The rows of the table that makes a store durable, and its index.
  *
- * A row is (format, sequence, kind) and then one array for each of the store's columns, so it
- * covers many keys at little more than their own size, and dumps as typed text.  Replaying the rows
- * in order of sequence gives the store's contents.  Rows may come from a dump, or be forged, so
- * each is checked as it is read.
+ * The index is searched without a snapshot, and each row's visibility is then tested here.  So
+ * SERIALIZABLE takes no notice of which rows a read has touched, which depends on merges and not on
+ * what was read.  xact/reader.c tells it about the real conflicts.
  */
 #include "postgres.h"
 
 #include "access/detoast.h"
 #include "access/heapam.h"
-#include "access/tableam.h"
+#include "access/nbtree.h"
+#include "access/xact.h"
 #include "access/xlog.h"
 #include "miscadmin.h"
 #include "storage/bufmgr.h"
 #include "storage/lmgr.h"
 #include "storage/predicate.h"
-#include "utils/array.h"
-#include "utils/memutils.h"
+#include "utils/fmgroids.h"
 #include "utils/rel.h"
 #include "utils/snapmgr.h"
 
 #include "common/compat.h"
 #include "store/disk/changelog.h"
 
-#define CHANGELOG_FORMAT 1
-
-/* A row's arrays are cut off before they would outgrow one page. */
-#define ROW_TARGET_BYTES ((Size) MaxHeapTupleSize - 128)
-#define ROW_MAX_KEYS 1024
-
-#define MAX_CHANGELOG_COLUMNS (NUM_LEADING_COLUMNS + STORE_MAX_COLUMNS)
-
-struct ChangeBuilder
+/* The columns of the index, in its order. */
+enum
 {
-	const Store *store;
-	ChangeKind kind;
-	int64 sequence;
-	int ncolumns; /* that are written: a removal has only the key */
-	uint64 written;
-
-	/* The row that is being built, column by column. */
-	int nkeys;
-	int room;
-	Size bytes;
-	Datum *values[STORE_MAX_COLUMNS];
-	bool *isnull[STORE_MAX_COLUMNS];
+	INDEXED_RUN,
+	INDEXED_SEQUENCE,
+	INDEXED_LAST_HASH,
+	INDEXED_FIRST_HASH,
+	NUM_INDEXED
 };
 
-/* A store is always locked before its changelog. */
-Relation
-changelog_open(const Store *store, LOCKMODE mode)
+StaticAssertDecl(NUM_INDEXED == CHANGELOG_INDEX_COLUMNS, "the index's columns are miscounted");
+
+/* Hashes are kept in signed columns, in a way that keeps their order. */
+static inline Datum
+hash_datum(uint32 hash)
 {
-	Relation changelog;
+	return Int32GetDatum((int32) (hash ^ 0x80000000));
+}
+
+static inline uint32
+datum_hash(Datum datum)
+{
+	return DatumGetUInt32(datum) ^ 0x80000000;
+}
+
+/* A store is always locked before its changelog.  The lock on that stays after changelog_close. */
+void
+changelog_open(Changelog *log, const Store *store, Snapshot snapshot, LOCKMODE mode)
+{
+	int natts;
 
 	Assert(CheckRelationOidLockedByMe(store->relid, AccessShareLock, true));
 	if (!store->priv->durable && RecoveryInProgress())
@@ -61,359 +61,372 @@ changelog_open(const Store *store, LOCKMODE mode)
 						errmsg("cannot read store \"%s\" during recovery", store->name),
 						errdetail("It was created with durable => false."),
 						errhint("Read it on the primary.")));
-	changelog = table_open(store->priv->changelog, mode);
-	if (RelationGetNumberOfAttributes(changelog) != NUM_LEADING_COLUMNS + store->priv->desc->natts)
+	*log = (Changelog){.store = store,
+					   .snapshot = snapshot,
+					   .command = InvalidCommandId,
+					   .context = CurrentMemoryContext};
+	log->heap = table_open(store->priv->changelog, mode);
+	natts = RelationGetNumberOfAttributes(log->heap);
+	if (natts != store->priv->layout->natts &&
+		natts != store->priv->layout->natts - NUM_TRAILING_COLUMNS)
 		elog(ERROR, "changelog of store \"%s\" was altered concurrently", store->name);
-	return changelog;
 }
 
-/* Starts writing rows of one kind.  Allocates in the current memory context. */
-ChangeBuilder *
-changelog_begin(const Store *store, ChangeKind kind, int64 sequence)
-{
-	ChangeBuilder *builder = palloc(sizeof(ChangeBuilder));
-
-	builder->store = store;
-	builder->kind = kind;
-	builder->sequence = sequence;
-	builder->ncolumns = kind == CHANGE_REMOVE ? store->key_desc->natts : store->priv->desc->natts;
-	builder->written = 0;
-	builder->nkeys = 0;
-	builder->room = 8;
-	builder->bytes = 0;
-	for (int i = 0; i < builder->ncolumns; i++)
-	{
-		builder->values[i] = palloc(builder->room * sizeof(Datum));
-		builder->isnull[i] = palloc(builder->room * sizeof(bool));
-	}
-	return builder;
-}
-
-static Datum
-make_array(const ChangeBuilder *builder, int index)
-{
-	Form_pg_attribute column = TupleDescAttr(builder->store->priv->desc, index);
-	int length = builder->nkeys;
-	int lower = 1;
-
-	return PointerGetDatum(construct_md_array(builder->values[index], builder->isnull[index], 1,
-											  &length, &lower,
-											  builder->store->priv->element_types[index],
-											  column->attlen, column->attbyval, column->attalign));
-}
-
-/* Writes the keys added so far as one row, even if there are none. */
 void
-changelog_flush(ChangeBuilder *builder)
+changelog_close(Changelog *log)
 {
-	MemoryContext context = AllocSetContextCreate(CurrentMemoryContext, "stream_state changelog",
-												  ALLOCSET_DEFAULT_SIZES);
-	MemoryContext previous = MemoryContextSwitchTo(context);
-	Relation changelog = changelog_open(builder->store, RowExclusiveLock);
-	Datum values[MAX_CHANGELOG_COLUMNS];
-	bool isnull[MAX_CHANGELOG_COLUMNS] = {0};
-	HeapTuple tuple;
-
-	values[COLUMN_FORMAT] = Int16GetDatum(CHANGELOG_FORMAT);
-	values[COLUMN_SEQUENCE] = Int64GetDatum(builder->sequence);
-	values[COLUMN_KIND] = CharGetDatum(builder->kind);
-	for (int i = 0; i < builder->store->priv->desc->natts; i++)
+	for (size_t i = 0; i < lengthof(log->scans); i++)
 	{
-		isnull[NUM_LEADING_COLUMNS + i] = i >= builder->ncolumns;
-		values[NUM_LEADING_COLUMNS + i] = i < builder->ncolumns ? make_array(builder, i) : 0;
+		if (log->scans[i] != NULL)
+			index_endscan(log->scans[i]);
 	}
-	tuple = heap_form_tuple(RelationGetDescr(changelog), values, isnull);
-	simple_heap_insert(changelog, tuple);
-
-	builder->written += tuple->t_len;
-	builder->nkeys = 0;
-	builder->bytes = 0;
-	table_close(changelog, NoLock);
-	MemoryContextSwitchTo(previous);
-	MemoryContextDelete(context);
-}
-
-/* At least the room that a value takes in an array. */
-static inline Size
-element_size(Form_pg_attribute column, Datum value)
-{
-	if (column->attlen > 0)
-		return att_align_nominal(column->attlen, column->attalign);
-	return att_align_nominal(VARSIZE_ANY_EXHDR(DatumGetPointer(value)) + VARHDRSZ,
-							 column->attalign);
-}
-
-static void
-make_room(ChangeBuilder *builder)
-{
-	builder->room *= 2;
-	for (int i = 0; i < builder->ncolumns; i++)
-	{
-		builder->values[i] = repalloc(builder->values[i], builder->room * sizeof(Datum));
-		builder->isnull[i] = repalloc(builder->isnull[i], builder->room * sizeof(bool));
-	}
-}
-
-/* The row's images must last until the next changelog_flush or changelog_end. */
-void
-changelog_add(ChangeBuilder *builder, const PackedRow *row)
-{
-	const StorePrivate *priv = builder->store->priv;
-	Datum values[STORE_MAX_COLUMNS];
-	bool isnull[STORE_MAX_COLUMNS];
-	Size bytes = 0;
-
-	if (builder->kind == CHANGE_REMOVE)
-		packed_read_key(&priv->packing, &row->key, values, isnull);
-	else
-		packed_read_row(&priv->packing, row, values, isnull);
-	for (int i = 0; i < builder->ncolumns; i++)
-		bytes += isnull[i] ? 1 : element_size(TupleDescAttr(priv->desc, i), values[i]);
-
-	if (builder->nkeys == ROW_MAX_KEYS ||
-		(builder->nkeys > 0 &&
-		 builder->bytes + bytes + builder->ncolumns * ARR_OVERHEAD_WITHNULLS(1, 64) >
-			 ROW_TARGET_BYTES))
-		changelog_flush(builder);
-	if (builder->nkeys == builder->room)
-		make_room(builder);
-
-	for (int i = 0; i < builder->ncolumns; i++)
-	{
-		builder->values[i][builder->nkeys] = values[i];
-		builder->isnull[i][builder->nkeys] = isnull[i];
-	}
-	builder->nkeys++;
-	builder->bytes += bytes;
-}
-
-/* Writes what is left, and returns the size of all the rows written.  More may be added later. */
-uint64
-changelog_end(ChangeBuilder *builder)
-{
-	if (builder->nkeys > 0)
-		changelog_flush(builder);
-	return builder->written;
-}
-
-static void
-report_damage(const Store *store, const ItemPointerData *tid, const char *reason)
-{
-	ereport(ERROR,
-			(errcode(ERRCODE_DATA_CORRUPTED),
-			 errmsg("row (%u,%u) of the changelog of store \"%s\" is damaged",
-					ItemPointerGetBlockNumber(tid), ItemPointerGetOffsetNumber(tid), store->name),
-			 errdetail_internal("%s", reason),
-			 errhint("Restore the store from a backup, or empty it with TRUNCATE.")));
-}
-
-static void
-read_header(const Store *store, TupleDesc layout, HeapTuple tuple, ChangeHeader *header)
-{
-	Datum values[MAX_CHANGELOG_COLUMNS];
-	bool isnull[MAX_CHANGELOG_COLUMNS];
-
-	heap_deform_tuple(tuple, layout, values, isnull);
-	if (isnull[COLUMN_FORMAT] || isnull[COLUMN_SEQUENCE] || isnull[COLUMN_KIND])
-		report_damage(store, &tuple->t_self, "Its format, sequence or kind is NULL.");
-	if (DatumGetInt16(values[COLUMN_FORMAT]) != CHANGELOG_FORMAT)
-		report_damage(
-			store, &tuple->t_self,
-			psprintf("It has format %d, and this version of stream_state reads format %d.",
-					 DatumGetInt16(values[COLUMN_FORMAT]), CHANGELOG_FORMAT));
-
-	header->sequence = DatumGetInt64(values[COLUMN_SEQUENCE]);
-	header->kind = DatumGetChar(values[COLUMN_KIND]);
-	header->tid = tuple->t_self;
-	header->xmin = HeapTupleHeaderGetXmin(tuple->t_data);
-	header->bytes = tuple->t_len;
-	if (header->sequence < 0 || header->sequence > PG_INT64_MAX / 2)
-		report_damage(store, &header->tid, "Its sequence is out of range.");
-	if (header->kind != CHANGE_PUT && header->kind != CHANGE_AHEAD &&
-		header->kind != CHANGE_REMOVE && header->kind != CHANGE_BASE &&
-		header->kind != CHANGE_REJECTED)
-		report_damage(store, &header->tid, "Its kind is unknown.");
-
-	for (int i = NUM_LEADING_COLUMNS; HeapTupleHasExternal(tuple) && i < layout->natts; i++)
-	{
-		if (!isnull[i] && VARATT_IS_EXTERNAL(DatumGetPointer(values[i])))
-			header->bytes += toast_raw_datum_size(values[i]);
-	}
-}
-
-static int
-compare_headers(const void *a, const void *b)
-{
-	int64 left = ((const ChangeHeader *) a)->sequence;
-	int64 right = ((const ChangeHeader *) b)->sequence;
-
-	return (left > right) - (left < right);
-}
-
-/* The rows that "snapshot" sees, in order of sequence. */
-ChangeHeader *
-changelog_list(const Store *store, Relation changelog, Snapshot snapshot, Size *count)
-{
-	TableScanDesc scan = table_beginscan(changelog, snapshot, 0, NULL);
-	Size room = 32;
-	ChangeHeader *headers = palloc(room * sizeof(ChangeHeader));
-	HeapTuple tuple;
-
-	*count = 0;
-	while (HeapTupleIsValid(tuple = heap_getnext(scan, ForwardScanDirection)))
-	{
-		if (*count == room)
-			headers = repalloc_huge(headers, (room *= 2) * sizeof(ChangeHeader));
-		read_header(store, RelationGetDescr(changelog), tuple, &headers[(*count)++]);
-	}
-	table_endscan(scan);
-	qsort(headers, *count, sizeof(ChangeHeader), compare_headers);
-	return headers;
-}
-
-/* Finds up to "room" rows of rejected states that lie after "tid", and returns how many. */
-int
-changelog_list_rejected(const Store *store, Relation changelog, Snapshot snapshot,
-						ItemPointerData tid, ChangeHeader *headers, int room)
-{
-	TupleTableSlot *slot = table_slot_create(changelog, NULL);
-	ItemPointerData last;
-	TableScanDesc scan;
-	int count = 0;
-
-	ItemPointerInc(&tid);
-	ItemPointerSet(&last, MaxBlockNumber, MaxOffsetNumber);
-	scan = table_beginscan_tidrange(changelog, snapshot, &tid, &last);
-	while (count < room && table_scan_getnextslot_tidrange(scan, ForwardScanDirection, slot))
-	{
-		read_header(store, RelationGetDescr(changelog), ExecFetchSlotHeapTuple(slot, false, NULL),
-					&headers[count]);
-		count += headers[count].kind == CHANGE_REJECTED;
-	}
-	table_endscan(scan);
-	ExecDropSingleTupleTableSlot(slot);
-	return count;
-}
-
-/* Takes a row's first "ncolumns" arrays apart.  Returns their common length. */
-static int
-read_arrays(const Store *store, TupleDesc layout, HeapTuple tuple, int ncolumns, Datum **values,
-			bool **isnull)
-{
-	int nkeys = 1; /* a store with no key columns has one key */
-
-	for (int i = 0; i < ncolumns; i++)
-	{
-		Form_pg_attribute column = TupleDescAttr(store->priv->desc, i);
-		bool missing;
-		Datum datum = heap_getattr(tuple, NUM_LEADING_COLUMNS + i + 1, layout, &missing);
-		ArrayType *array = missing ? NULL : DatumGetArrayTypeP(datum);
-		int length;
-
-		if (array == NULL || ARR_NDIM(array) > 1 ||
-			ARR_ELEMTYPE(array) != store->priv->element_types[i])
-			report_damage(store, &tuple->t_self, "One of its arrays is missing or misshapen.");
-		deconstruct_array(array, ARR_ELEMTYPE(array), column->attlen, column->attbyval,
-						  column->attalign, &values[i], &isnull[i], &length);
-		if (i > 0 && length != nkeys)
-			report_damage(store, &tuple->t_self, "Its arrays differ in length.");
-		nkeys = length;
-	}
-	return nkeys;
-}
-
-/* Reads a row from changelog_list into the current memory context.  Returns its number of keys. */
-int
-changelog_read(const Store *store, Relation changelog, const ChangeHeader *header, PackedRow **rows)
-{
-	const StorePrivate *priv = store->priv;
-	int ncolumns = header->kind == CHANGE_REMOVE ? store->key_desc->natts : priv->desc->natts;
-	HeapTupleData tuple = {.t_self = header->tid};
-	Datum *columns[STORE_MAX_COLUMNS];
-	bool *column_isnull[STORE_MAX_COLUMNS];
-	Buffer buffer;
-	int nkeys;
-
-	if (!heap_fetch(changelog, SnapshotAny, &tuple, &buffer, false))
-		elog(ERROR, "a row of the changelog of store \"%s\" has vanished", store->name);
-	nkeys =
-		read_arrays(store, RelationGetDescr(changelog), &tuple, ncolumns, columns, column_isnull);
-
-	*rows = palloc0(nkeys * sizeof(PackedRow));
-	for (int n = 0; n < nkeys; n++)
-	{
-		Datum values[STORE_MAX_COLUMNS];
-		bool isnull[STORE_MAX_COLUMNS];
-
-		for (int i = 0; i < ncolumns; i++)
-		{
-			values[i] = columns[i][n];
-			isnull[i] = column_isnull[i][n];
-		}
-		if (header->kind == CHANGE_REMOVE)
-			packed_make_key(&priv->packing, values, isnull, &(*rows)[n].key);
-		else
-			packed_make_row(&priv->packing, values, isnull, &(*rows)[n]);
-	}
-	ReleaseBuffer(buffer);
-	return nkeys;
+	if (log->index != NULL)
+		index_close(log->index, NoLock);
+	table_close(log->heap, NoLock);
 }
 
 /*
- * Calls "visit" for each row that "snapshot" sees, in order of sequence.  Its arguments last only
- * for that call.  Returns false if "visit" stopped the replay.
+ * Opens it with a snapshot of all that has committed, whatever the isolation level, and of all that
+ * this transaction has written.  That is the active snapshot until changelog_close_latest.
+ */
+void
+changelog_open_latest(Changelog *log, const Store *store, LOCKMODE mode)
+{
+	changelog_open(log, store, InvalidSnapshot, mode);
+	CommandCounterIncrement();
+	PushActiveSnapshot(GetLatestSnapshot());
+	log->snapshot = GetActiveSnapshot();
+}
+
+void
+changelog_close_latest(Changelog *log)
+{
+	Assert(log->snapshot == GetActiveSnapshot());
+	PopActiveSnapshot();
+	changelog_close(log);
+}
+
+/* The size of its main file. */
+int64
+changelog_size(const Store *store)
+{
+	Changelog log;
+	int64 blocks;
+
+	changelog_open(&log, store, InvalidSnapshot, AccessShareLock);
+	blocks = RelationGetNumberOfBlocks(log.heap);
+	changelog_close(&log);
+	return blocks * BLCKSZ;
+}
+
+/* False for a changelog of format 1, until it is converted. */
+bool
+changelog_has_columns(const Changelog *log)
+{
+	return RelationGetNumberOfAttributes(log->heap) == log->store->priv->layout->natts;
+}
+
+/* Opens the index, unless there is none.  A restore makes it after the rows. */
+bool
+changelog_has_index(Changelog *log)
+{
+	List *indexes = log->index == NULL ? RelationGetIndexList(log->heap) : NIL;
+
+	for (int i = 0; log->index == NULL && i < list_length(indexes); i++)
+	{
+		Relation index = index_open(list_nth_oid(indexes, i), AccessShareLock);
+
+		if (index->rd_index->indisvalid && definition_is_its_index(log->store, index))
+			log->index = index;
+		else
+			index_close(index, AccessShareLock);
+	}
+	list_free(indexes);
+	return log->index != NULL;
+}
+
+static void
+start_scan(Changelog *log, ScanKey keys, int nkeys, ScanDirection direction)
+{
+	IndexScanDesc *scan = &log->scans[nkeys - 1];
+	MemoryContext previous = MemoryContextSwitchTo(log->context);
+
+	if (!changelog_has_index(log))
+		elog(ERROR, "changelog of store \"%s\" has lost its index", log->store->name);
+	if (*scan == NULL)
+	{
+		*scan = compat_index_beginscan(log->heap, log->index, SnapshotAny, nkeys);
+		(*scan)->xs_want_itup = true;
+	}
+	index_rescan(*scan, keys, nkeys, NULL, 0);
+	log->scan = *scan;
+	log->direction = direction;
+	MemoryContextSwitchTo(previous);
+}
+
+static void
+compare_int8(ScanKey keys, int column, StrategyNumber strategy, int64 value)
+{
+	RegProcedure function = strategy == BTEqualStrategyNumber	  ? F_INT8EQ :
+							strategy == BTLessEqualStrategyNumber ? F_INT8LE :
+																	F_INT8GE;
+
+	ScanKeyInit(&keys[column], (AttrNumber) (column + 1), strategy, function, Int64GetDatum(value));
+}
+
+/* Each of these four starts a walk of the index, for changelog_next.  This is over many runs. */
+void
+changelog_seek_from(Changelog *log, int64 number)
+{
+	ScanKeyData key;
+
+	compare_int8(&key, INDEXED_RUN, BTGreaterEqualStrategyNumber, number);
+	start_scan(log, &key, 1, ForwardScanDirection);
+}
+
+/* Over the rows with one number, from a sequence on or back. */
+void
+changelog_seek_sequence(Changelog *log, RunId from, ScanDirection direction)
+{
+	ScanKeyData keys[2];
+
+	compare_int8(keys, INDEXED_RUN, BTEqualStrategyNumber, from.number);
+	compare_int8(keys, INDEXED_SEQUENCE,
+				 ScanDirectionIsForward(direction) ? BTGreaterEqualStrategyNumber :
+													 BTLessEqualStrategyNumber,
+				 from.sequence);
+	start_scan(log, keys, lengthof(keys), direction);
+}
+
+/* Over the blocks of one run whose last hash is at least "hash". */
+void
+changelog_seek_hash(Changelog *log, RunId run, uint32 hash)
+{
+	ScanKeyData keys[3];
+
+	compare_int8(keys, INDEXED_RUN, BTEqualStrategyNumber, run.number);
+	compare_int8(keys, INDEXED_SEQUENCE, BTEqualStrategyNumber, run.sequence);
+	ScanKeyInit(&keys[INDEXED_LAST_HASH], INDEXED_LAST_HASH + 1, BTGreaterEqualStrategyNumber,
+				F_INT4GE, hash_datum(hash));
+	start_scan(log, keys, lengthof(keys), ForwardScanDirection);
+}
+
+/* Over the rows of format 1, which belong to no run. */
+void
+changelog_seek_unplaced(Changelog *log)
+{
+	ScanKeyData key;
+
+	ScanKeyEntryInitialize(&key, SK_ISNULL | SK_SEARCHNULL, INDEXED_RUN + 1, InvalidStrategy,
+						   InvalidOid, InvalidOid, InvalidOid, (Datum) 0);
+	start_scan(log, &key, 1, ForwardScanDirection);
+}
+
+/* The next entry of the walk, whose row may be dead or not yet visible. */
+bool
+changelog_next(Changelog *log, RowAddress *address)
+{
+	Datum values[NUM_INDEXED];
+	bool isnull[NUM_INDEXED];
+
+	CHECK_FOR_INTERRUPTS();
+	if (index_getnext_tid(log->scan, log->direction) == NULL)
+		return false;
+	for (int i = 0; i < NUM_INDEXED; i++)
+		values[i] = index_getattr(log->scan->xs_itup, i + 1, log->scan->xs_itupdesc, &isnull[i]);
+	address->run.number = isnull[INDEXED_RUN] ? 0 : DatumGetInt64(values[INDEXED_RUN]);
+	address->run.sequence = isnull[INDEXED_SEQUENCE] ? 0 : DatumGetInt64(values[INDEXED_SEQUENCE]);
+	address->first_hash = datum_hash(values[INDEXED_FIRST_HASH]);
+	address->last_hash = datum_hash(values[INDEXED_LAST_HASH]);
+	address->tid = log->scan->xs_heaptid;
+	return true;
+}
+
+void
+changelog_report_damage(const ChangeRow *row, const char *reason)
+{
+	ereport(ERROR, (errcode(ERRCODE_DATA_CORRUPTED),
+					errmsg("row (%u,%u) of the changelog of store \"%s\" is damaged",
+						   ItemPointerGetBlockNumberNoCheck(&row->address.tid),
+						   ItemPointerGetOffsetNumberNoCheck(&row->address.tid), row->store->name),
+					errdetail_internal("%s", reason),
+					errhint("Restore the store from a backup, or empty it with TRUNCATE.")));
+}
+
+/* Takes a tuple apart, and checks its header.  The row points into it. */
+void
+changelog_read_tuple(const Store *store, HeapTuple tuple, ChangeRow *row)
+{
+	TupleDesc layout = store->priv->layout;
+	int trailing = layout->natts - NUM_TRAILING_COLUMNS;
+	const Datum *values = row->values;
+	const bool *isnull = row->isnull;
+
+	heap_deform_tuple(tuple, layout, row->values, row->isnull);
+	row->store = store;
+	row->buffer = InvalidBuffer;
+	row->address = (RowAddress){.tid = tuple->t_self};
+	row->xmin = HeapTupleHeaderGetXmin(tuple->t_data);
+	row->bytes = tuple->t_len;
+	if (isnull[COLUMN_FORMAT] || isnull[COLUMN_SEQUENCE] || isnull[COLUMN_KIND])
+		changelog_report_damage(row, "Its format, sequence or kind is NULL.");
+	row->format = DatumGetInt16(values[COLUMN_FORMAT]);
+	row->kind = DatumGetChar(values[COLUMN_KIND]);
+	row->address.run.sequence = DatumGetInt64(values[COLUMN_SEQUENCE]);
+	if (row->format < 1 || row->format > CHANGELOG_FORMAT)
+		changelog_report_damage(
+			row,
+			psprintf("It has format %d, and this version of stream_state reads up to format %d.",
+					 row->format, CHANGELOG_FORMAT));
+	if (row->address.run.sequence < 0 || row->address.run.sequence > PG_INT64_MAX / 2)
+		changelog_report_damage(row, "Its sequence is out of range.");
+	if (row->kind == '\0' || strchr(row->format == 1 ? "prbx" : "kxmdte", row->kind) == NULL)
+		changelog_report_damage(row, "Its kind is unknown.");
+
+	for (int i = NUM_LEADING_COLUMNS; HeapTupleHasExternal(tuple) && i < trailing; i++)
+	{
+		if (!isnull[i] && VARATT_IS_EXTERNAL_ONDISK(DatumGetPointer(values[i])))
+			row->bytes += toast_datum_size(values[i]);
+	}
+	if (row->format == 1)
+		return;
+	if (memchr(&isnull[trailing], true, NUM_TRAILING_COLUMNS) != NULL)
+		changelog_report_damage(row, "Its run, hashes or numbers are NULL.");
+	row->address.run.number = DatumGetInt64(values[trailing + COLUMN_RUN]);
+	row->address.first_hash = datum_hash(values[trailing + COLUMN_FIRST_HASH]);
+	row->address.last_hash = datum_hash(values[trailing + COLUMN_LAST_HASH]);
+	row->numbers = values[trailing + COLUMN_NUMBERS];
+}
+
+/*
+ * Reads a row if the snapshot sees it.  It then points into a pinned buffer, until
+ * changelog_release.  With "copy" it points into the current memory context instead.
  */
 bool
-changelog_replay(const Store *store, Snapshot snapshot, ChangeVisitor visit, void *arg)
+changelog_fetch(Changelog *log, const RowAddress *address, bool copy, ChangeRow *row)
 {
-	MemoryContext context = AllocSetContextCreate(CurrentMemoryContext, "stream_state replay", 0,
-												  128 * 1024, 1024 * 1024);
-	Relation changelog = changelog_open(store, AccessShareLock);
-	Size count;
-	ChangeHeader *headers = changelog_list(store, changelog, snapshot, &count);
-	MemoryContext previous = MemoryContextSwitchTo(context);
-	bool going = true;
+	HeapTupleData tuple = {.t_self = address->tid};
+	Buffer buffer;
+	bool visible;
 
-	for (Size i = 0; going && i < count; i++)
-	{
-		PackedRow *rows;
-		int nrows = changelog_read(store, changelog, &headers[i], &rows);
+	if (!heap_fetch(log->heap, SnapshotAny, &tuple, &buffer, false))
+		return false;
+	LockBuffer(buffer, BUFFER_LOCK_SHARE);
+	visible = HeapTupleSatisfiesVisibility(&tuple, log->snapshot, buffer);
+	LockBuffer(buffer, BUFFER_LOCK_UNLOCK);
+	if (visible)
+		changelog_read_tuple(log->store, copy ? heap_copytuple(&tuple) : &tuple, row);
 
-		going = visit(arg, &headers[i], rows, nrows);
-		MemoryContextReset(context);
-		CHECK_FOR_INTERRUPTS();
-	}
-	MemoryContextSwitchTo(previous);
-	MemoryContextDelete(context);
-	pfree(headers);
-	table_close(changelog, NoLock);
-	return going;
+	/* VACUUM may have given a dead row's place to another. */
+	visible = visible && changelog_same_run(row->address.run, address->run) &&
+			  (row->format == 1 || row->address.last_hash == address->last_hash);
+	if (visible && !copy)
+		row->buffer = buffer;
+	else
+		ReleaseBuffer(buffer);
+	return visible;
 }
 
-/* Another transaction that has written a row and not yet ended, if there is one. */
-TransactionId
-changelog_find_unfinished(const Store *store)
-{
-	Relation changelog = changelog_open(store, AccessShareLock);
-	TransactionId xid = InvalidTransactionId;
-	SnapshotData dirty;
-	TableScanDesc scan;
-
-	InitDirtySnapshot(dirty);
-	scan = table_beginscan(changelog, &dirty, 0, NULL);
-	while (!TransactionIdIsValid(xid) && heap_getnext(scan, ForwardScanDirection) != NULL)
-		xid = dirty.xmin;
-	table_endscan(scan);
-	table_close(changelog, NoLock);
-	return xid;
-}
-
-/* Tells SERIALIZABLE that the store has been read, so that a commit that writes it conflicts. */
 void
-changelog_note_read(const Store *store, Snapshot snapshot)
+changelog_release(ChangeRow *row)
 {
-	Relation changelog = changelog_open(store, AccessShareLock);
+	if (BufferIsValid(row->buffer))
+		ReleaseBuffer(row->buffer);
+	row->buffer = InvalidBuffer;
+}
 
-	PredicateLockRelation(changelog, snapshot);
-	table_close(changelog, NoLock);
+/* A copy of the next row of the walk that the snapshot sees. */
+bool
+changelog_next_visible(Changelog *log, ChangeRow *row)
+{
+	RowAddress address;
+
+	while (changelog_next(log, &address))
+	{
+		if (changelog_fetch(log, &address, true, row))
+			return true;
+	}
+	return false;
+}
+
+/* "arrays" has one for each of the store's columns, or 0 where there is none.  It may be NULL. */
+HeapTuple
+changelog_form_tuple(const Store *store, ChangeKind kind, const RowAddress *address,
+					 const Datum *arrays, Datum numbers)
+{
+	TupleDesc layout = store->priv->layout;
+	int trailing = layout->natts - NUM_TRAILING_COLUMNS;
+	Datum values[MAX_CHANGELOG_COLUMNS];
+	bool isnull[MAX_CHANGELOG_COLUMNS] = {0};
+
+	values[COLUMN_FORMAT] = Int16GetDatum(CHANGELOG_FORMAT);
+	values[COLUMN_SEQUENCE] = Int64GetDatum(address->run.sequence);
+	values[COLUMN_KIND] = CharGetDatum(kind);
+	for (int i = NUM_LEADING_COLUMNS; i < trailing; i++)
+	{
+		values[i] = arrays != NULL ? arrays[i - NUM_LEADING_COLUMNS] : 0;
+		isnull[i] = values[i] == 0;
+	}
+	values[trailing + COLUMN_RUN] = Int64GetDatum(address->run.number);
+	values[trailing + COLUMN_FIRST_HASH] = hash_datum(address->first_hash);
+	values[trailing + COLUMN_LAST_HASH] = hash_datum(address->last_hash);
+	values[trailing + COLUMN_NUMBERS] = numbers;
+	return heap_form_tuple(layout, values, isnull);
+}
+
+/* There can be two indexes while one is rebuilt. */
+static void
+insert_index_entries(Changelog *log, const RowAddress *address, ItemPointer tid)
+{
+	List *indexes = RelationGetIndexList(log->heap);
+	Datum values[] = {Int64GetDatum(address->run.number), Int64GetDatum(address->run.sequence),
+					  hash_datum(address->last_hash), hash_datum(address->first_hash)};
+	bool isnull[NUM_INDEXED] = {0};
+	ListCell *cell;
+
+	foreach(cell, indexes)
+	{
+		Relation index = index_open(lfirst_oid(cell), RowExclusiveLock);
+
+		if (index->rd_index->indisready && definition_is_its_index(log->store, index))
+			index_insert(index, values, isnull, tid, log->heap, UNIQUE_CHECK_NO, false, NULL);
+		index_close(index, NoLock);
+	}
+	list_free(indexes);
+}
+
+/* Inserts a tuple from changelog_form_tuple. */
+void
+changelog_insert(Changelog *log, const RowAddress *address, HeapTuple tuple)
+{
+	Assert(CheckRelationLockedByMe(log->heap, RowExclusiveLock, true));
+	if (!changelog_has_columns(log))
+		elog(ERROR, "changelog of store \"%s\" has not been converted", log->store->name);
+	heap_insert(log->heap, tuple,
+				log->command != InvalidCommandId ? log->command : GetCurrentCommandId(true), 0,
+				NULL);
+	insert_index_entries(log, address, &tuple->t_self);
+
+	/* A reader that came after the row but before its index entry has seen neither. */
+	CheckForSerializableConflictIn(log->heap, NULL, InvalidBlockNumber);
+}
+
+/* Inserts a row that has no keys. */
+void
+changelog_insert_note(Changelog *log, ChangeKind kind, RunId id, StringInfo numbers)
+{
+	RowAddress address = {id};
+	HeapTuple tuple = changelog_form_tuple(log->store, kind, &address, NULL, numbers_end(numbers));
+
+	changelog_insert(log, &address, tuple);
+	heap_freetuple(tuple);
+}
+
+/* The caller has the lock that makes it the only one to delete such a row. */
+void
+changelog_delete(Changelog *log, const RowAddress *address)
+{
+	ItemPointerData tid = address->tid;
+
+	simple_heap_delete(log->heap, &tid);
 }

@@ -26,9 +26,17 @@
 
 typedef struct ArenaHeader
 {
-	int tranche;
+	int tranches[NUM_TRANCHES];
 	pg_atomic_uint64 used;
+	pg_atomic_uint64 ceiling; /* "used" when a small allocation last failed */
 } ArenaHeader;
+
+/* The names under which waits for our LWLocks are shown. */
+static const char *const tranche_names[NUM_TRANCHES] = {[TRANCHE_ARENA] = "StreamStateArena",
+														[TRANCHE_REGISTRY] = "StreamStateRegistry",
+														[TRANCHE_STORE] = "StreamStateStore",
+														[TRANCHE_PARTITION] =
+															"StreamStatePartition"};
 
 char *arena_base;
 char *arena_end;
@@ -54,9 +62,11 @@ create_arena(void)
 {
 	dsa_area *created;
 
-	header->tranche = LWLockNewTrancheId();
+	for (int i = 0; i < NUM_TRANCHES; i++)
+		header->tranches[i] = LWLockNewTrancheId();
 	pg_atomic_init_u64(&header->used, 0);
-	created = dsa_create_in_place(arena_base, arena_size(), header->tranche, NULL);
+	pg_atomic_init_u64(&header->ceiling, arena_size());
+	created = dsa_create_in_place(arena_base, arena_size(), arena_tranche(TRANCHE_ARENA), NULL);
 	dsa_pin(created);
 	dsa_set_size_limit(created, arena_size());
 	dsa_detach(created);
@@ -72,14 +82,16 @@ arena_startup(void)
 	arena_end = arena_base + arena_size();
 	if (!found)
 		create_arena();
-	LWLockRegisterTranche(header->tranche, "stream_state");
+	for (int i = 0; i < NUM_TRANCHES; i++)
+		LWLockRegisterTranche(header->tranches[i], tranche_names[i]);
 }
 
 void
 arena_init(void)
 {
-	DefineCustomIntVariable("stream_state.max_memory", "Sets the shared memory for all stores.",
-							NULL, &max_memory_mb, max_memory_mb, 1, MAX_MEGABYTES, PGC_POSTMASTER,
+	DefineCustomIntVariable("stream_state.max_memory",
+							"Sets the shared memory that caches the keys of all stores.", NULL,
+							&max_memory_mb, max_memory_mb, 1, MAX_MEGABYTES, PGC_POSTMASTER,
 							GUC_UNIT_MB, NULL, NULL, NULL);
 }
 
@@ -99,9 +111,9 @@ arena_attach(void)
 }
 
 int
-arena_tranche(void)
+arena_tranche(Tranche tranche)
 {
-	return header->tranche;
+	return header->tranches[tranche];
 }
 
 /* Returns NULL when the arena is full. */
@@ -133,14 +145,40 @@ arena_used(void)
 	return pg_atomic_read_u64(&header->used);
 }
 
+/*
+ * Is it worth trying to allocate this many bytes in small pieces?  Rounding and fragmentation make
+ * the arena full before all of it is used, so the answer goes by the last arena_note_full.
+ */
+bool
+arena_may_fit(uint64 size)
+{
+	return arena_used() + size <= pg_atomic_read_u64(&header->ceiling);
+}
+
+void
+arena_note_full(void)
+{
+	pg_atomic_write_u64(&header->ceiling, arena_used());
+}
+
+void
+arena_forget_full(void)
+{
+	pg_atomic_write_u64(&header->ceiling, arena_size());
+}
+
+/* For when nothing is left to evict. */
 void
 arena_report_full(const char *store_name)
 {
-	ereport(ERROR, (errcode(ERRCODE_CONFIGURATION_LIMIT_EXCEEDED),
-					errmsg("store \"%s\" does not fit in stream_state.max_memory", store_name),
-					errdetail("All stores share %d MB.", max_memory_mb),
-					errhint("Raise stream_state.max_memory and restart the server, or free memory "
-							"by truncating or dropping a store, deleting keys or setting a ttl.")));
+	ereport(ERROR,
+			(errcode(ERRCODE_CONFIGURATION_LIMIT_EXCEEDED),
+			 errmsg("open transactions hold more keys than fit in stream_state.max_memory"),
+			 errdetail("Store \"%s\" needs room for another, and all stores share %d MB.",
+					   store_name, max_memory_mb),
+			 errhint("Write fewer keys in each transaction, or raise stream_state.max_memory and "
+					 "restart the server. The limit does not apply to a store that the "
+					 "transaction has created or truncated.")));
 }
 
 void

@@ -12,6 +12,18 @@ typedef uint32 ArenaRef;
 
 #define ARENA_GRAIN 8
 
+/* Large arrays are kept in chunks of this one size, so that each can reuse another's memory. */
+#define ARENA_CHUNK_BYTES 1280
+
+typedef enum Tranche
+{
+	TRANCHE_ARENA,
+	TRANCHE_REGISTRY,
+	TRANCHE_STORE,
+	TRANCHE_PARTITION,
+	NUM_TRANCHES
+} Tranche;
+
 extern char *arena_base;
 extern char *arena_end;
 
@@ -19,10 +31,13 @@ extern void arena_init(void);
 extern void arena_request(void);
 extern void arena_startup(void);
 extern void arena_attach(void);
-extern int arena_tranche(void);
+extern int arena_tranche(Tranche tranche);
 
 extern void *arena_alloc(Size size);
 extern void arena_free(void *pointer, Size size);
+extern bool arena_may_fit(uint64 size);
+extern void arena_note_full(void);
+extern void arena_forget_full(void);
 extern compat_noreturn void arena_report_full(const char *store_name);
 extern uint64 arena_used(void);
 extern uint64 arena_size(void);
@@ -39,6 +54,12 @@ static inline bool
 arena_reaches(const void *address)
 {
 	return (const char *) address <= arena_end;
+}
+
+static inline bool
+arena_contains(const void *address)
+{
+	return (const char *) address >= arena_base && (const char *) address < arena_end;
 }
 
 static inline ArenaRef

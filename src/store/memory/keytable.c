@@ -6,14 +6,17 @@
  * users.  dshash would resize all at once, take two cache misses and more memory for each key, and
  * call a type's equality under its lock.
  *
- * Entries move, but the images of their keys and states do not.  Only a key's holder frees those,
- * so it may use them without a lock.  At most one partition lock is held at a time, and only the
- * arena's locks are taken under it.
+ * The table is a cache: an entry that is not held can go at any time.  Its partition then notes
+ * enough about it to tell later which missing keys have to be looked for on disk, and where.
+ *
+ * Entries move, but the images of their keys and states do not.  Those of a held key are changed
+ * only by its holder, so it may use them without a lock.  At most one partition lock is held at a
+ * time, and only the arena's locks and XidGenLock are taken under it.
  */
 #include "postgres.h"
 
-#include "common/clock.h"
 #include "store/memory/keytable.h"
+#include "store/memory/visibility.h"
 
 #define PREFETCH_LINES 3
 #define CACHE_LINE 64
@@ -56,8 +59,21 @@ copy_entry(const KeyTable *table, const Partition *partition, const Entry *entry
 	copy->row.state = entry_state(entry);
 	copy->identity = entry->key;
 	copy->writer = entry->writer;
-	copy->holder = entry->holder;
-	copy->held = entry->held;
+	copy->holder = entry->is_held ? entry->holder : InvalidTransactionId;
+	copy->index_or_tick = entry->index_or_tick;
+	copy->known = entry->known;
+	copy->exact = entry->exact;
+	copy->gone_epoch = partition->cold.gone_epoch;
+	copy->gone_xid = partition->cold.gone_xid;
+}
+
+/* May a key that has no entry have a state on disk? */
+static inline bool
+may_be_cold(const Partition *partition, uint32 hash)
+{
+	const ColdKeys *cold = &partition->cold;
+
+	return cold->any && (cold->filter == NULL || filter_may_have(cold->filter, hash));
 }
 
 static inline Size
@@ -145,60 +161,130 @@ add_entry(KeyTable *table, Partition *partition, const PackedKey *key)
 	}
 	entry->key = datum;
 	entry->key_isnull = key->isnull;
+	entry->known = !may_be_cold(partition, key->hash);
 	partition->image_bytes += size;
 	return entry;
 }
 
-/* The entry takes over the state's image, and frees its old one. */
+/*
+ * The entry takes over the state's image if that is in the arena.  Otherwise it must have the size
+ * of the entry's own, and is copied over that.
+ */
 static inline void
 set_state(KeyTable *table, Partition *partition, Entry *entry, const PackedState *state,
-		  TransactionId writer)
+		  const Stamp *stamp)
 {
 	PackedState old = entry_state(entry);
+	Size size = state_size(table, state);
 
 	partition->nkeys += (int) state->exists - (int) old.exists;
-	partition->image_bytes += state_size(table, state) - state_size(table, &old);
-	keytable_free_state(table, &old);
-	if (state->updated_at < old.updated_at)
+	if (size > 0 && !arena_contains(DatumGetPointer(state->datum)))
+	{
+		Assert(size == state_size(table, &old));
+		memcpy(DatumGetPointer(old.datum), DatumGetPointer(state->datum), size);
+	}
+	else
+	{
+		partition->image_bytes += size - state_size(table, &old);
+		keytable_free_state(table, &old);
+		entry->state = state->datum;
+	}
+	if (state->updated_at < old.updated_at || !old.exists)
 		entry->hinted = false;
-	entry->state = state->datum;
 	entry->updated_at = state->updated_at;
 	entry->exists = state->exists;
 	entry->state_isnull = state->isnull;
-	entry->writer = writer;
+	entry->known = true;
+	entry->writer = stamp->writer;
+	entry->exact = stamp->exact;
 }
 
-/*
- * Unlocks the entry that has exactly this key Datum, after giving it "state" unless that is NULL.
- * An entry that is left with no state is removed.
- */
-static inline void
-release_entry(KeyTable *table, Partition *partition, const PackedKey *key, const PackedState *state,
-			  TransactionId writer, Tick now)
+static void
+note_cold_key(ColdKeys *cold, uint32 hash, TimestampTz updated_at, Tick touched)
+{
+	cold->any = true;
+	cold->evictions++;
+	if (cold->filter != NULL)
+		filter_add(cold->filter, hash);
+	partition_lower_hint(&cold->hint, updated_at, touched);
+	partition_lower_hint(&cold->evicted, updated_at, touched);
+}
+
+/* Notes that memory no longer shows a write of "writer", which was released in "epoch". */
+static void
+note_gone(ColdKeys *cold, Epoch epoch, TransactionId writer)
+{
+	cold->gone_epoch = Max(cold->gone_epoch, epoch);
+
+	/* A transaction often removes many keys, and widening its ID takes a lock. */
+	if (writer != (TransactionId) cold->gone_xid)
+	{
+		uint64 xid = visibility_full_xid(writer);
+
+		cold->gone_xid = Max(cold->gone_xid, xid);
+	}
+}
+
+/* Does all that is needed before an entry that is not held is taken out of its partition. */
+void
+keytable_forget_entry(KeyTable *table, Partition *partition, Entry *entry)
+{
+	PackedState state = entry_state(entry);
+	Size size = key_size(table, entry->key);
+
+	Assert(LWLockHeldByMeInMode(&partition->lock, LW_EXCLUSIVE) && !entry->is_held);
+	if (entry->exists)
+		note_cold_key(&partition->cold, entry_key(table, partition, entry).hash, entry->updated_at,
+					  entry->index_or_tick);
+	if (TransactionIdIsValid(entry->writer))
+	{
+		uint32 age = keytable_age(table, entry);
+
+		note_gone(&partition->cold, pg_atomic_read_u64(&table->epoch) - age, entry->writer);
+	}
+	partition->nkeys -= entry->exists;
+	partition->image_bytes -= size + state_size(table, &state);
+	keytable_free_state(table, &state);
+	free_image(entry->key, size);
+}
+
+/* The slot of the entry that has exactly this key Datum. */
+static inline uint32
+slot_of(const Partition *partition, const PackedKey *key)
 {
 	uint32 slot = partition_home(partition, key->hash);
-	Entry *entry;
+	const Entry *entry;
 
-	Assert(LWLockHeldByMeInMode(&partition->lock, LW_EXCLUSIVE));
 	while ((entry = partition_entry(partition, slot))->key != key->datum ||
 		   entry->key_isnull != key->isnull)
 		slot = partition_next(partition, slot);
 	Assert(entry->used);
+	return slot;
+}
 
-	if (state != NULL)
-		set_state(table, partition, entry, state, writer);
-	entry->holder = InvalidTransactionId;
-	entry->touched = now;
-	if (!entry->exists)
-	{
-		Size size = key_size(table, entry->key);
+static void
+remove_entry(KeyTable *table, Partition *partition, uint32 slot)
+{
+	keytable_forget_entry(table, partition, partition_entry(partition, slot));
+	partition_remove(partition, slot);
+}
 
-		partition->image_bytes -= size;
-		free_image(entry->key, size);
-		partition_remove(partition, slot);
-	}
-	else if (!entry->hinted)
-		partition_note(partition, slot, entry);
+static inline void
+hold_entry(Partition *partition, Entry *entry, TransactionId xid, uint32 index)
+{
+	entry->is_held = true;
+	entry->holder = xid;
+	entry->index_or_tick = index;
+	partition->nheld++;
+}
+
+static inline void
+stamp_entry(Entry *entry, Epoch epoch, Tick now, bool due_soon)
+{
+	entry->is_held = false;
+	entry->epoch = epoch & ENTRY_EPOCH_MASK;
+	entry->due_soon = due_soon;
+	entry->index_or_tick = now;
 }
 
 static bool
@@ -294,20 +380,31 @@ keytable_create(const Packing *packing, bool event_clock)
 	memset(table, 0, sizeof(KeyTable));
 	for (int i = 0; i < TABLE_PARTITIONS; i++)
 	{
-		LWLockInitialize(&table->partitions[i].lock, arena_tranche());
-		table->partitions[i].hint = EMPTY_HINT;
+		Partition *partition = &table->partitions[i];
+
+		LWLockInitialize(&partition->lock, arena_tranche(TRANCHE_PARTITION));
+		partition->hint = partition->cold.hint = partition->cold.evicted = EMPTY_HINT;
 	}
 	table->types = packing->types;
 	table->key_by_value = packing->key_by_value;
 	table->state_by_value = packing->state_by_value;
 	table->event_clock = event_clock;
+	table->loaded_at = table->used_at = keytable_tick(0);
+	pg_atomic_init_u64(&table->nkeys, 0);
 	pg_atomic_init_u64(&table->last_sequence, 0);
-	pg_atomic_init_u64(&table->changelog_bytes, 0);
-	pg_atomic_init_u64(&table->rejected, 0);
+	pg_atomic_init_u64(&table->epoch, 1);
+	pg_atomic_init_u64(&table->flushed_epoch, 0);
+	pg_atomic_init_u64(&table->rejected, 1); /* until the changelog is found to have none */
 	pg_atomic_init_u64(&table->retried, 0);
+	pg_atomic_init_u64(&table->tail_commits, 0);
+	pg_atomic_init_u64(&table->tail_weight, 0);
+	pg_atomic_init_u64(&table->dead_bytes, 0);
+	pg_atomic_init_u64(&table->run_bytes, 0);
+	pg_atomic_init_u32(&table->nruns, 0);
 	pg_atomic_init_u32(&table->notified, 0);
-	LWLockInitialize(&table->lock, arena_tranche());
-	table->latest_event = DT_NOBEGIN;
+	pg_atomic_init_u64(&table->ended_through, (uint64) DT_NOBEGIN);
+	LWLockInitialize(&table->lock, arena_tranche(TRANCHE_STORE));
+	table->latest_event = table->graced_event = DT_NOBEGIN;
 	dlist_init(&table->prepared);
 	return table;
 }
@@ -333,21 +430,27 @@ keytable_destroy(KeyTable *table)
 			free_image(entry->key, key_size(table, entry->key));
 		}
 		partition_free(partition);
+		filter_free(partition->cold.filter);
 	}
 	arena_free(table, sizeof(KeyTable));
 }
 
 /* Takes no lock, so under concurrent writes the figures are approximate. */
-void
-keytable_measure(const KeyTable *table, uint64 *keys, uint64 *bytes)
+TableSize
+keytable_measure(const KeyTable *table)
 {
-	*keys = 0;
-	*bytes = sizeof(KeyTable);
+	TableSize size = {.bytes = sizeof(KeyTable)};
+
 	for (int i = 0; i < TABLE_PARTITIONS; i++)
 	{
-		*keys += table->partitions[i].nkeys;
-		*bytes += partition_bytes(&table->partitions[i]);
+		const Partition *partition = &table->partitions[i];
+
+		size.keys += partition->nkeys;
+		size.bytes += partition_bytes(partition);
+		size.evictions += partition->cold.evictions;
+		size.evictable_bytes += partition_evictable_bytes(partition);
 	}
+	return size;
 }
 
 /* The latest event time that has been committed, or DT_NOBEGIN. */
@@ -368,7 +471,18 @@ keytable_tick(int64 ago)
 {
 	int64 ticks = clock_elapsed(ago, clock_monotonic()) / TICK_USECS;
 
-	return (Tick) Min(Max(ticks, 0), (int64) PG_UINT32_MAX - 1);
+	return (Tick) Min(Max(ticks, 0), (int64) MAX_TICK);
+}
+
+/* The stamp for releasing keys.  A transaction that has new states for them has committed. */
+Stamp
+keytable_stamp(KeyTable *table, TransactionId writer)
+{
+	Stamp stamp = {pg_atomic_read_u64(&table->epoch), keytable_tick(0), writer, true};
+
+	if (table->used_at != stamp.now)
+		table->used_at = stamp.now;
+	return stamp;
 }
 
 /*
@@ -383,16 +497,21 @@ keytable_claim(KeyTable *table, const Packing *packing, const PackedKey *key, Tr
 	Partition *partition = partition_of(table, key->hash);
 	Entry *entry = lock_and_find(table, packing, key, LW_EXCLUSIVE);
 
+	/* A key that has no state takes its spelling from its next write. */
+	if (!packing->bitwise && entry != NULL && !entry->exists && !entry->is_held)
+	{
+		PackedKey former = entry_key(table, partition, entry);
+
+		remove_entry(table, partition, slot_of(partition, &former));
+		entry = NULL;
+	}
 	if (entry == NULL)
 		entry = add_entry(table, partition, key);
 	if (entry != NULL)
 	{
 		copy_entry(table, partition, entry, before);
-		if (!TransactionIdIsValid(entry->holder))
-		{
-			entry->holder = xid;
-			entry->held = held;
-		}
+		if (!entry->is_held)
+			hold_entry(partition, entry, xid, held);
 	}
 	LWLockRelease(&partition->lock);
 	return entry != NULL;
@@ -400,105 +519,112 @@ keytable_claim(KeyTable *table, const Packing *packing, const PackedKey *key, Tr
 
 /*
  * Unlocks a key, which must be the PackedKey that keytable_claim copied out.  Unless "state" is
- * NULL, it becomes the committed state; its image must be in the arena.  Cannot fail.
+ * NULL, it becomes the committed state; see set_state about its image.  Cannot fail.
+ *
+ * A removed key keeps its entry where some keys are cold, so that nobody looks for it on disk.
  */
 void
 keytable_release(KeyTable *table, const PackedKey *key, const PackedState *state,
-				 TransactionId writer, Tick now)
+				 const Stamp *stamp)
 {
 	Partition *partition = partition_of(table, key->hash);
+	uint32 slot;
+	Entry *entry;
 
 	LWLockAcquire(&partition->lock, LW_EXCLUSIVE);
-	release_entry(table, partition, key, state, writer, now);
+	slot = slot_of(partition, key);
+	entry = partition_entry(partition, slot);
+	Assert(entry->is_held);
+	if (state != NULL)
+		set_state(table, partition, entry, state, stamp);
+	stamp_entry(entry, stamp->epoch, stamp->now, false);
+	partition->nheld--;
+	if (!entry->exists && (!partition->cold.any || !TransactionIdIsValid(entry->writer)))
+		remove_entry(table, partition, slot);
+	else if (!entry->hinted)
+		partition_note(partition, slot, entry);
 	LWLockRelease(&partition->lock);
 }
 
-static bool
-load_row(KeyTable *table, const Packing *packing, const PackedRow *row, TransactionId writer,
-		 Tick now)
+/* Likewise, but leaves the new state to the changelog, and removes the entry.  Cannot fail. */
+void
+keytable_release_to_disk(KeyTable *table, const PackedKey *key, const PackedState *state,
+						 const Stamp *stamp)
+{
+	Partition *partition = partition_of(table, key->hash);
+	uint32 slot;
+	Entry *entry;
+
+	LWLockAcquire(&partition->lock, LW_EXCLUSIVE);
+	slot = slot_of(partition, key);
+	entry = partition_entry(partition, slot);
+	Assert(entry->is_held);
+	set_state(table, partition, entry, &(PackedState){0}, stamp);
+	stamp_entry(entry, stamp->epoch, stamp->now, false);
+	partition->nheld--;
+	if (state->exists)
+		note_cold_key(&partition->cold, key->hash, state->updated_at, stamp->now);
+	remove_entry(table, partition, slot);
+	LWLockRelease(&partition->lock);
+}
+
+static Admission
+admit_entry(KeyTable *table, Partition *partition, const PackedRow *row, const Stamp *stamp,
+			bool due_soon)
+{
+	PackedState state = row->state;
+	Entry *entry;
+	PackedKey key;
+
+	if (!keytable_share_state(table, &state))
+		return ADMISSION_FULL;
+	if ((entry = add_entry(table, partition, &row->key)) == NULL)
+	{
+		keytable_free_state(table, &state);
+		return ADMISSION_FULL;
+	}
+	key = entry_key(table, partition, entry);
+	set_state(table, partition, entry, &state, stamp);
+	stamp_entry(entry, partition->cold.gone_epoch, stamp->now, due_soon);
+	partition_note(partition, slot_of(partition, &key), entry);
+	return ADMITTED;
+}
+
+/*
+ * Gives a key an entry with the state that was read from disk, under a snapshot that was taken
+ * after the stamp's epoch began.  That may be stale if an entry has gone that was released since.
+ */
+Admission
+keytable_admit(KeyTable *table, const Packing *packing, const PackedRow *row, const Stamp *stamp,
+			   bool due_soon)
 {
 	Partition *partition = partition_of(table, row->key.hash);
-	Entry *entry = lock_and_find(table, packing, &row->key, LW_EXCLUSIVE);
-	PackedState state = row->state;
-	bool fits;
+	const Entry *entry = lock_and_find(table, packing, &row->key, LW_EXCLUSIVE);
+	Admission admission = ADMISSION_STALE;
 
-	if (entry == NULL)
-		entry = add_entry(table, partition, &row->key);
-	fits = entry != NULL && keytable_share_state(table, &state);
-	if (fits)
-	{
-		PackedKey key = entry_key(table, partition, entry);
-
-		release_entry(table, partition, &key, &state, writer, now);
-	}
+	if (entry != NULL && entry->known)
+		admission = ADMITTED;
+	else if (entry == NULL && partition->cold.gone_epoch < stamp->epoch)
+		admission = admit_entry(table, partition, row, stamp, due_soon);
 	LWLockRelease(&partition->lock);
-	return fits;
+	return admission;
 }
 
-/* Sets or removes keys in a table that is being loaded.  Returns false if the arena is full. */
-bool
-keytable_load(KeyTable *table, const Packing *packing, const PackedRow *rows, int nrows,
-			  TransactionId writer, Tick now)
-{
-	for (int i = 0; i < nrows; i++)
-	{
-		if (i + PREFETCH_DISTANCE < nrows)
-			keytable_prefetch(table, rows[i + PREFETCH_DISTANCE].key.hash);
-		if (!load_row(table, packing, &rows[i], writer, now))
-			return false;
-	}
-	return true;
-}
-
-/* Copies one key's entry, with its images.  Returns false if it has none. */
-bool
+/* Copies a key's entry, with its images.  For a key that has none, describes a placeholder. */
+void
 keytable_copy_key(KeyTable *table, const Packing *packing, const PackedKey *key, EntryCopy *copy)
 {
 	Partition *partition = partition_of(table, key->hash);
-	Entry *entry = lock_and_find(table, packing, key, LW_SHARED);
+	const Entry *entry = lock_and_find(table, packing, key, LW_SHARED);
 
 	if (entry != NULL)
 	{
 		copy_entry(table, partition, entry, copy);
 		packed_detach_row(packing, &copy->row);
 	}
+	else
+		copy_entry(table, partition, &(Entry){.known = !may_be_cold(partition, key->hash)}, copy);
 	LWLockRelease(&partition->lock);
-	return entry != NULL;
-}
-
-/* Copies all the entries of one partition, with their images. */
-EntryCopy *
-keytable_copy_partition(KeyTable *table, const Packing *packing, int number, uint32 *count)
-{
-	Partition *partition = &table->partitions[number];
-	EntryCopy *entries;
-	uint32 taken = 0;
-
-	LWLockAcquire(&partition->lock, LW_SHARED);
-	entries = palloc_extended(partition->nentries * sizeof(EntryCopy), MCXT_ALLOC_HUGE);
-
-	/*
-	 * The copy of an unused slot is overwritten by the next, which spares a branch that is hard to
-	 * predict.
-	 */
-	for (uint32 slot = 0; taken < partition->nentries; slot++)
-	{
-		const Entry *entry = partition_entry(partition, slot);
-
-		copy_entry(table, partition, entry, &entries[taken]);
-		taken += entry->used;
-	}
-	for (uint32 i = 0; partition->image_bytes > 0 && i < taken; i++)
-		packed_detach_row(packing, &entries[i].row);
-	*count = taken;
-	LWLockRelease(&partition->lock);
-	return entries;
-}
-
-static inline bool
-is_due(const SweepRule *rule, TimestampTz updated_at, Tick touched)
-{
-	return clock_expired(updated_at, rule->ttl, rule->now) && touched < rule->touched_before;
 }
 
 /* The hint that covers a whole partition. */
@@ -531,7 +657,7 @@ keytable_claim_due(KeyTable *table, int number, const SweepRule *rule, Transacti
 	{
 		SweepHint *hint = &partition->hints[chunk];
 
-		if (count == room || !is_due(rule, hint->updated_at, hint->touched))
+		if (count == room || !keytable_is_due(rule, hint->updated_at, hint->touched))
 		{
 			partition_lower_hint(&partition->hint, hint->updated_at, hint->touched);
 			continue;
@@ -543,11 +669,10 @@ keytable_claim_due(KeyTable *table, int number, const SweepRule *rule, Transacti
 
 			if (!entry->used)
 				continue;
-			if (count < room && !TransactionIdIsValid(entry->holder) &&
-				is_due(rule, entry->updated_at, entry->touched))
+			if (count < room && !entry->is_held && entry->exists &&
+				keytable_is_due(rule, entry->updated_at, entry->index_or_tick))
 			{
-				entry->holder = xid;
-				entry->held = first_held + count;
+				hold_entry(partition, entry, xid, first_held + count);
 				copy_entry(table, partition, entry, &claimed[count++]);
 			}
 			partition_note(partition, slot, entry);

@@ -10,7 +10,6 @@
 
 #include "access/detoast.h"
 #include "access/tupmacs.h"
-#include "common/hashfn.h"
 #include "miscadmin.h"
 #include "utils/builtins.h"
 #include "utils/fmgroids.h"
@@ -87,6 +86,29 @@ packing_init(Packing *packing, TupleDesc key_desc, TupleDesc state_desc)
 	}
 }
 
+/*
+ * Sums up what the keys' hashes depend on, outside this library.  The types' own hash functions may
+ * change with the server's major version, or with that of a nondeterministic collation.
+ */
+uint32
+packing_fingerprint(const Packing *packing)
+{
+	uint32 fingerprint = PG_MAJORVERSION_NUM;
+
+	for (int i = 0; i < packing->key_desc->natts; i++)
+	{
+		Oid collation = TupleDescAttr(packing->key_desc, i)->attcollation;
+		const char *version;
+
+		if (!OidIsValid(collation) || get_collation_isdeterministic(collation))
+			continue;
+		version = TextDatumGetCString(
+			DirectFunctionCall1(pg_collation_actual_version, ObjectIdGetDatum(collation)));
+		fingerprint = hash_combine(fingerprint, string_hash(version, NAMEDATALEN)) | 1;
+	}
+	return packing->bitwise ? 0 : fingerprint;
+}
+
 static void
 check_size(TupleDesc desc, const Datum *values, const bool *isnull, Size limit, const char *what)
 {
@@ -145,13 +167,6 @@ read_image(TupleDesc desc, Datum image, Datum *values, bool *isnull)
 	heap_deform_tuple(&tuple, desc, values, isnull);
 }
 
-/* Clears the bits beyond a narrow value, which depend on where the Datum came from. */
-static inline Datum
-canonical_datum(Datum value, int length)
-{
-	return length == sizeof(Datum) ? value : value & (((Datum) 1 << (length * BITS_PER_BYTE)) - 1);
-}
-
 static uint32
 hash_columns(const Packing *packing, const Datum *values, const bool *isnull)
 {
@@ -178,15 +193,24 @@ packed_make_key(const Packing *packing, const Datum *values, const bool *isnull,
 	else if (key->isnull)
 		key->datum = 0;
 	else
-		key->datum = canonical_datum(values[0], TupleDescAttr(packing->key_desc, 0)->attlen);
+		key->datum = packed_canonical_datum(values[0], TupleDescAttr(packing->key_desc, 0)->attlen);
 
 	if (!packing->bitwise)
 		key->hash = hash_columns(packing, values, isnull);
 	else if (packing->key_by_value)
-		key->hash = murmurhash32((uint32) key->datum ^ murmurhash32((uint64) key->datum >> 32));
+		key->hash = packed_hash_datum(key->datum);
 	else
 		key->hash = hash_bytes((const unsigned char *) DatumGetPointer(key->datum),
 							   (int) packed_image_size(key->datum));
+}
+
+uint32
+packed_hash_key(const Packing *packing, const Datum *values, const bool *isnull)
+{
+	PackedKey key;
+
+	packed_make_key(packing, values, isnull, &key);
+	return key.hash;
 }
 
 void
@@ -273,14 +297,31 @@ packed_read_row(const Packing *packing, const PackedRow *row, Datum *values, boo
 	isnull[value + 1] = row->state.updated_at == STORE_TIMER_UNSET;
 }
 
-/* Compares as the key's types do, except that NULL equals NULL. */
+/* Compares the columns of two keys as their types do, except that NULL equals NULL. */
+bool
+packed_columns_equal(const Packing *packing, const Datum *a, const bool *a_isnull, const Datum *b,
+					 const bool *b_isnull)
+{
+	Assert(InterruptHoldoffCount == 0);
+	for (int i = 0; i < packing->key_desc->natts; i++)
+	{
+		Oid collation = TupleDescAttr(packing->key_desc, i)->attcollation;
+
+		if (a_isnull[i] != b_isnull[i])
+			return false;
+		if (!a_isnull[i] && a[i] != b[i] &&
+			!DatumGetBool(FunctionCall2Coll(&packing->equal[i], collation, a[i], b[i])))
+			return false;
+	}
+	return true;
+}
+
 bool
 packed_keys_equal(const Packing *packing, const PackedKey *a, const PackedKey *b)
 {
 	Datum values[2][STORE_MAX_KEY_COLUMNS] = {0};
 	bool isnull[2][STORE_MAX_KEY_COLUMNS] = {0};
 
-	Assert(InterruptHoldoffCount == 0);
 	if (a->hash != b->hash)
 		return false;
 	if (packed_keys_identical(packing->key_by_value, a, b))
@@ -290,17 +331,21 @@ packed_keys_equal(const Packing *packing, const PackedKey *a, const PackedKey *b
 
 	packed_read_key(packing, a, values[0], isnull[0]);
 	packed_read_key(packing, b, values[1], isnull[1]);
-	for (int i = 0; i < packing->key_desc->natts; i++)
-	{
-		Oid collation = TupleDescAttr(packing->key_desc, i)->attcollation;
+	return packed_columns_equal(packing, values[0], isnull[0], values[1], isnull[1]);
+}
 
-		if (isnull[0][i] != isnull[1][i])
-			return false;
-		if (!isnull[0][i] && !DatumGetBool(FunctionCall2Coll(&packing->equal[i], collation,
-															 values[0][i], values[1][i])))
-			return false;
-	}
-	return true;
+/* Do two states have the same time and the same bytes? */
+bool
+packed_states_identical(const Packing *packing, const PackedState *a, const PackedState *b)
+{
+	if (a->exists != b->exists || a->isnull != b->isnull || a->updated_at != b->updated_at)
+		return false;
+	if (!a->exists)
+		return true;
+	if (packing->state_by_value)
+		return packed_canonical_datum(a->datum ^ b->datum,
+									  TupleDescAttr(packing->state_desc, 0)->attlen) == 0;
+	return packed_images_identical(a->datum, b->datum);
 }
 
 Datum

@@ -16,6 +16,7 @@
 #include "postgres.h"
 
 #include "common/pg_prng.h"
+#include "utils/memutils.h"
 
 #include "store/memory/partition.h"
 
@@ -23,7 +24,6 @@
 #define GROWTH_PERCENT 30
 #define SPARSE_PERCENT 20
 
-#define CHUNK_BYTES (CHUNK_ENTRIES * sizeof(Entry))
 #define DIRECTORY_BYTES (sizeof(SweepHint) + sizeof(ArenaRef)) /* for each chunk */
 
 static inline uint32
@@ -46,16 +46,30 @@ chunks_for(uint32 nentries)
 uint64
 partition_bytes(const Partition *partition)
 {
-	return partition->nchunks * (CHUNK_BYTES + DIRECTORY_BYTES) + partition->image_bytes;
+	return (uint64) partition->nchunks * ARENA_CHUNK_BYTES +
+		   partition->directory_chunks * DIRECTORY_BYTES + partition->image_bytes +
+		   partition->cold.filter_bytes;
+}
+
+/* About how much of that no transaction holds.  Neither of the two needs the lock. */
+uint64
+partition_evictable_bytes(const Partition *partition)
+{
+	uint32 nentries = partition->nentries;
+	uint32 nheld = partition->nheld;
+
+	if (nheld >= nentries)
+		return partition->cold.filter_bytes;
+	return partition_bytes(partition) / nentries * (nentries - nheld);
 }
 
 static void
 free_chunks(Partition *partition, uint32 count)
 {
 	for (uint32 i = 0; i < count; i++)
-		arena_free(arena_deref(partition_chunks(partition)[i]), CHUNK_BYTES);
+		arena_free(arena_deref(partition_chunks(partition)[i]), ARENA_CHUNK_BYTES);
 	if (partition->hints != NULL)
-		arena_free(partition->hints, partition->nchunks * DIRECTORY_BYTES);
+		arena_free(partition->hints, partition->directory_chunks * DIRECTORY_BYTES);
 }
 
 /* Frees the slots, but not the images that their entries point to. */
@@ -65,26 +79,40 @@ partition_free(Partition *partition)
 	free_chunks(partition, partition->nchunks);
 }
 
+static void
+clear_chunk(Partition *partition, uint32 chunk)
+{
+	memset(arena_deref(partition_chunks(partition)[chunk]), 0, ARENA_CHUNK_BYTES);
+	partition->hints[chunk] = EMPTY_HINT;
+}
+
 static bool
 allocate_chunks(Partition *partition)
 {
-	if (partition->nchunks > 0 &&
+	if (!arena_may_fit((uint64) partition->nchunks * ARENA_CHUNK_BYTES) ||
 		(partition->hints = arena_alloc(partition->nchunks * DIRECTORY_BYTES)) == NULL)
 		return false;
+	partition->directory_chunks = partition->nchunks;
 	for (uint32 i = 0; i < partition->nchunks; i++)
 	{
-		Entry *chunk = arena_alloc(CHUNK_BYTES);
+		Entry *chunk = arena_alloc(ARENA_CHUNK_BYTES);
 
 		if (chunk == NULL)
 		{
+			arena_note_full();
 			free_chunks(partition, i);
 			return false;
 		}
-		memset(chunk, 0, CHUNK_BYTES);
 		partition_chunks(partition)[i] = arena_ref(chunk);
-		partition->hints[i] = EMPTY_HINT;
+		clear_chunk(partition, i);
 	}
 	return true;
+}
+
+static uint32
+new_multiplier(uint32 nchunks)
+{
+	return nchunks > 1 ? pg_prng_uint32(&pg_global_prng_state) | 1 : 1;
 }
 
 static inline uint32
@@ -108,14 +136,12 @@ place(Partition *partition, uint32 slot, const Entry *entry)
 
 /* Returns false, having changed nothing, if the arena is full. */
 static bool
-resize(Partition *partition, uint32 nchunks)
+grow(Partition *partition, uint32 nchunks)
 {
-	Partition new = {.nchunks = nchunks, .multiplier = 1, .hint = EMPTY_HINT};
+	Partition new = {.nchunks = nchunks, .multiplier = new_multiplier(nchunks), .hint = EMPTY_HINT};
 
 	if (!allocate_chunks(&new))
 		return false;
-	if (nchunks > 1)
-		new.multiplier = pg_prng_uint32(&pg_global_prng_state) | 1;
 	for (uint32 slot = 0; slot < partition_slots(partition); slot++)
 	{
 		const Entry *entry = partition_entry(partition, slot);
@@ -127,8 +153,64 @@ resize(Partition *partition, uint32 nchunks)
 	partition_free(partition);
 	partition->nchunks = nchunks;
 	partition->multiplier = new.multiplier;
+	partition->directory_chunks = nchunks;
 	partition->hints = new.hints;
 	partition->hint = new.hint;
+	return true;
+}
+
+/* Frees all but the first "nchunks" chunks, and empties those. */
+static void
+keep_chunks(Partition *partition, uint32 nchunks)
+{
+	ArenaRef *chunks = partition_chunks(partition);
+
+	for (uint32 i = nchunks; i < partition->nchunks; i++)
+		arena_free(arena_deref(chunks[i]), ARENA_CHUNK_BYTES);
+	partition->nchunks = nchunks;
+	partition->multiplier = new_multiplier(nchunks);
+	partition->hint = EMPTY_HINT;
+	memmove(partition_chunks(partition), chunks, nchunks * sizeof(ArenaRef));
+	for (uint32 i = 0; i < nchunks; i++)
+		clear_chunk(partition, i);
+	if (nchunks > 0)
+		return;
+	free_chunks(partition, 0);
+	partition->hints = NULL;
+	partition->directory_chunks = 0;
+}
+
+/*
+ * Takes out the entries that "choose" picks, unless that is NULL, and frees the chunks that the
+ * rest do not need.  The rest wait in local memory meanwhile, so this works in a full arena.
+ * Returns false, having changed nothing, if local memory is full.
+ */
+bool
+partition_shrink(Partition *partition, EntryChooser choose, void *arg)
+{
+	Entry *kept = MemoryContextAllocExtended(TopMemoryContext, partition->nentries * sizeof(Entry),
+											 MCXT_ALLOC_HUGE | MCXT_ALLOC_NO_OOM);
+	uint32 count = 0;
+	uint32 nchunks;
+
+	Assert(LWLockHeldByMeInMode(&partition->lock, LW_EXCLUSIVE));
+	if (kept == NULL)
+		return false;
+	for (uint32 slot = 0; slot < partition_slots(partition); slot++)
+	{
+		Entry *entry = partition_entry(partition, slot);
+
+		if (entry->used && (choose == NULL || !choose(arg, entry)))
+			kept[count++] = *entry;
+	}
+
+	nchunks = chunks_for(choose == NULL ? count * 3 / 2 : count);
+	if (partition->nchunks > 0)
+		keep_chunks(partition, Min(nchunks, partition->nchunks));
+	partition->nentries = count;
+	for (uint32 i = 0; i < count; i++)
+		place(partition, first_unused(partition, kept[i].hash), &kept[i]);
+	pfree(kept);
 	return true;
 }
 
@@ -140,7 +222,7 @@ partition_add(Partition *partition, uint32 hash)
 
 	Assert(LWLockHeldByMeInMode(&partition->lock, LW_EXCLUSIVE));
 	if (partition->nentries >= capacity(partition->nchunks) &&
-		!resize(partition, chunks_for(partition->nentries + 1)))
+		!grow(partition, chunks_for(partition->nentries + 1)))
 		return NULL;
 	entry = partition_entry(partition, first_unused(partition, hash));
 	*entry = (Entry){.hash = hash, .used = true};
@@ -175,5 +257,5 @@ partition_remove(Partition *partition, uint32 gap)
 	if (partition->nentries == 0 ||
 		(partition->nchunks > 1 &&
 		 (uint64) partition->nentries * 100 < (uint64) partition_slots(partition) * SPARSE_PERCENT))
-		resize(partition, chunks_for(partition->nentries * 3 / 2));
+		partition_shrink(partition, NULL, NULL);
 }

@@ -9,21 +9,34 @@
 #include "datatype/timestamp.h"
 #include "storage/lwlock.h"
 
-#include "store/memory/arena.h"
+#include "store/memory/filter.h"
 
 /* A key's hash is its partition's number followed by its entry's hash. */
 #define PARTITION_BITS 6
 #define ENTRY_HASH_BITS (32 - PARTITION_BITS)
-#define CHUNK_ENTRIES 32
+#define CHUNK_ENTRIES ((uint32) (ARENA_CHUNK_BYTES / sizeof(Entry)))
 
 /* A time of clock_monotonic, in quarter seconds. */
 typedef uint32 Tick;
 
 #define TICK_USECS (USECS_PER_SEC / 4)
 
+#define MAX_TICK ((1U << 30) - 1)
+
 /*
- * A key and its last committed state.  A key is "held" while a transaction, its holder, has locked
- * it.  An entry with no state is a placeholder for a first write, and is always held.
+ * A count that a table advances whenever it needs to tell earlier releases of keys from later ones.
+ * A transaction reads it after it has committed.  So a snapshot that is taken after the count has
+ * been advanced sees the last write of every key that was released in an earlier epoch.
+ */
+typedef uint64 Epoch;
+
+#define ENTRY_EPOCH_MASK ((1U << 31) - 1)
+
+/*
+ * A key and its last committed state, which may be that it has none.  A key is "held" while a
+ * transaction, its holder, has locked it.
+ *
+ * An entry with no writer and no state is a placeholder, which only serves as the key's lock.
  */
 typedef struct Entry
 {
@@ -33,13 +46,23 @@ typedef struct Entry
 	uint32 exists : 1;
 	uint32 key_isnull : 1;
 	uint32 state_isnull : 1;
-	TransactionId holder; /* the (sub)transaction that has locked the key, if any */
+	uint32 is_held : 1;
 	union
 	{
-		uint32 held;  /* while held: the index in its holder's Writer.held */
-		Tick touched; /* otherwise: when it was last held */
+		TransactionId holder; /* while held: the (sub)transaction that has locked the key */
+		struct
+		{
+			uint32 epoch : 31;	 /* otherwise: the low bits of the one in which it was released */
+			uint32 due_soon : 1; /* was it read ahead for a sweep? */
+		};
 	};
-	TransactionId writer; /* the transaction that wrote the state */
+
+	/* While held: the index in its holder's Writer.held.  Otherwise: the Tick when it last was. */
+	uint32 index_or_tick : 30;
+	uint32 known : 1; /* false for a placeholder whose key may have a state on disk */
+	uint32 exact : 1; /* did "writer" write the state, rather than only merge it? */
+
+	TransactionId writer; /* a snapshot that sees this transaction sees the state */
 	TimestampTz updated_at;
 	Datum state;
 	Datum key;
@@ -57,22 +80,53 @@ typedef struct SweepHint
 
 #define EMPTY_HINT ((SweepHint){DT_NOEND, PG_UINT32_MAX})
 
+/* The hint for entries of which nothing is known. */
+#define UNKNOWN_HINT ((SweepHint){DT_NOBEGIN, 0})
+
+/* What is known of a partition's cold keys, which have a state on disk but no entry. */
+typedef struct ColdKeys
+{
+	bool any;		/* may there be some?  If not, the rest of this group is empty */
+	Filter *filter; /* has them all; NULL if any key could be one */
+	uint64 filter_bytes;
+	SweepHint hint;
+
+	/* The latest epoch and writer among the entries that have gone, evicted or removed. */
+	Epoch gone_epoch;
+	uint64 gone_xid;
+
+	/* For cold.c. */
+	uint64 evictions;
+	SweepHint evicted;	 /* since the last survey began */
+	bool filter_is_full; /* only in a copy */
+	bool overdue;		 /* did that survey leave some that were due? */
+	int64 survey_after;	 /* by clock_monotonic */
+} ColdKeys;
+
 typedef struct Partition
 {
 	LWLock lock; /* needed for any change, and for any read that must be exact */
 	uint32 nchunks;
 	uint32 multiplier; /* scatters hashes over the slots */
 	uint32 nentries;
-	uint32 nkeys;		/* entries less placeholders */
-	uint64 image_bytes; /* of their keys and states */
-	SweepHint *hints;	/* one for each chunk, and then an ArenaRef to each */
+	uint32 nkeys; /* entries that have a state */
+	uint32 nheld;
+	uint32 directory_chunks; /* for how many chunks "hints" was allocated */
+	uint64 image_bytes;		 /* of their keys and states */
+	SweepHint *hints;		 /* one for each chunk, and then an ArenaRef to each */
 	SweepHint hint;
+	ColdKeys cold;
 } Partition;
+
+/* Returns whether to take an entry out. */
+typedef bool (*EntryChooser)(void *arg, Entry *entry);
 
 extern Entry *partition_add(Partition *partition, uint32 hash);
 extern void partition_remove(Partition *partition, uint32 gap);
+extern bool partition_shrink(Partition *partition, EntryChooser choose, void *arg);
 extern void partition_free(Partition *partition);
 extern uint64 partition_bytes(const Partition *partition);
+extern uint64 partition_evictable_bytes(const Partition *partition);
 
 static inline uint32
 partition_slots(const Partition *partition)
@@ -118,16 +172,16 @@ partition_lower_hint(SweepHint *hint, TimestampTz updated_at, Tick touched)
 		hint->touched = touched;
 }
 
-/* Lowers the hints of an entry's chunk and partition to its times, unless it is held. */
+/* Lowers the hints of an entry's chunk and partition to its times, unless it is held or empty. */
 static inline void
 partition_note(Partition *partition, uint32 slot, Entry *entry)
 {
-	entry->hinted = !TransactionIdIsValid(entry->holder);
+	entry->hinted = !entry->is_held && entry->exists;
 	if (!entry->hinted)
 		return;
 	partition_lower_hint(&partition->hints[slot / CHUNK_ENTRIES], entry->updated_at,
-						 entry->touched);
-	partition_lower_hint(&partition->hint, entry->updated_at, entry->touched);
+						 entry->index_or_tick);
+	partition_lower_hint(&partition->hint, entry->updated_at, entry->index_or_tick);
 }
 
 #endif /* STREAM_STATE_PARTITION_H */

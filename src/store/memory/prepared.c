@@ -13,29 +13,29 @@
 
 #include "store/memory/notify.h"
 #include "store/memory/prepared.h"
-#include "store/memory/visibility.h"
 
-/*
- * The tick to pass to keytable_release.  Only a store on event time needs to know how long a key
- * has been idle, so the others do not read the clock.
- */
-Tick
-prepared_release_tick(const KeyTable *table)
+static void
+raise_to(pg_atomic_uint64 *variable, int64 value)
 {
-	return table->event_clock ? keytable_tick(0) : 0;
+	uint64 old = pg_atomic_read_u64(variable);
+
+	while ((int64) old < value && !pg_atomic_compare_exchange_u64(variable, &old, (uint64) value))
+		continue;
 }
 
 /* Called after a commit, before its keys are released.  Cannot fail. */
 void
 prepared_publish_effects(KeyTable *table, const CommitEffects *effects)
 {
-	pg_atomic_fetch_add_u64(&table->changelog_bytes, (int64) effects->changelog_bytes);
+	pg_atomic_fetch_add_u64(&table->nkeys, effects->keys_added);
+	pg_atomic_fetch_add_u64(&table->tail_commits, effects->tail_commits);
+	pg_atomic_fetch_add_u64(&table->tail_weight, effects->tail_weight);
+	raise_to(&table->flushed_epoch, (int64) effects->flushed_epoch);
 	if (effects->rejects)
 		pg_atomic_fetch_add_u64(&table->rejected, 1);
-	if (effects->removes)
-		visibility_note_remover(table, effects->xid, effects->removal_ticket);
 	if (table->event_clock)
 	{
+		raise_to(&table->ended_through, effects->ended_through);
 		LWLockAcquire(&table->lock, LW_EXCLUSIVE);
 		table->latest_event = Max(table->latest_event, effects->latest_event);
 		LWLockRelease(&table->lock);
@@ -48,16 +48,14 @@ prepared_size(uint32 nkeys)
 	return offsetof(Prepared, keys) + nkeys * sizeof(PreparedKey);
 }
 
-/* Returns a zeroed list, or NULL if the arena is full. */
+/* Returns an empty list with room for "room" keys, or NULL if the arena is full. */
 Prepared *
-prepared_alloc(uint32 nkeys)
+prepared_alloc(uint32 room)
 {
-	Prepared *prepared = arena_alloc(prepared_size(nkeys));
+	Prepared *prepared = arena_alloc(prepared_size(room));
 
-	if (prepared == NULL)
-		return NULL;
-	memset(prepared, 0, prepared_size(nkeys));
-	prepared->nkeys = nkeys;
+	if (prepared != NULL)
+		*prepared = (Prepared){.room = room};
 	return prepared;
 }
 
@@ -65,7 +63,7 @@ prepared_alloc(uint32 nkeys)
 void
 prepared_free(Prepared *prepared)
 {
-	arena_free(prepared, prepared_size(prepared->nkeys));
+	arena_free(prepared, prepared_size(prepared->room));
 }
 
 /* From here on, the keys and states belong to the table. */
@@ -80,18 +78,22 @@ prepared_hand_over(KeyTable *table, Prepared *prepared)
 static void
 finish(KeyTable *table, Prepared *prepared, bool committed)
 {
-	Tick now = prepared_release_tick(table);
+	Stamp stamp = keytable_stamp(table, prepared->effects.xid);
 
 	if (committed)
 		prepared_publish_effects(table, &prepared->effects);
-	for (uint32 i = 0; i < prepared->nkeys && prepared->keys[i].held; i++)
+	for (uint32 i = 0; i < prepared->nkeys; i++)
 	{
 		PreparedKey *key = &prepared->keys[i];
 
-		if (key->written && !committed)
+		if (key->written && key->shared && !committed)
 			keytable_free_state(table, &key->state);
-		keytable_release(table, &key->key, key->written && committed ? &key->state : NULL,
-						 (TransactionId) prepared->effects.xid, now);
+		if (!key->written || !committed)
+			keytable_release(table, &key->key, NULL, &stamp);
+		else if (key->shared)
+			keytable_release(table, &key->key, &key->state, &stamp);
+		else
+			keytable_release_to_disk(table, &key->key, &key->state, &stamp);
 	}
 	prepared_free(prepared);
 }
@@ -107,7 +109,7 @@ find_finished(KeyTable *table)
 	{
 		Prepared *prepared = dlist_container(Prepared, node, iter.cur);
 
-		if (!TransactionIdIsInProgress((TransactionId) prepared->effects.xid))
+		if (!TransactionIdIsInProgress(prepared->effects.xid))
 			return prepared;
 	}
 	return NULL;
@@ -146,7 +148,7 @@ take_finished(KeyTable *table, bool *committed)
 	LWLockAcquire(&table->lock, LW_EXCLUSIVE);
 	if ((finished = find_finished(table)) != NULL)
 	{
-		*committed = TransactionIdDidCommit((TransactionId) finished->effects.xid);
+		*committed = TransactionIdDidCommit(finished->effects.xid);
 		dlist_delete(&finished->node);
 	}
 	LWLockRelease(&table->lock);

@@ -10,20 +10,24 @@
 /* What a commit changes in a table besides the keys. */
 typedef struct CommitEffects
 {
-	uint64 xid;
-	uint64 changelog_bytes; /* the growth, modulo 2^64 */
-	TimestampTz latest_event;
-	uint64 removal_ticket;
-	bool removes;
+	TransactionId xid;
 	bool rejects;
+	int64 keys_added;
+	TimestampTz latest_event;
+	TimestampTz ended_through;
+	Epoch flushed_epoch;
+	int64 tail_commits; /* what it adds, less what it has flushed */
+	int64 tail_weight;
 } CommitEffects;
+
+#define NO_EFFECTS ((CommitEffects){.latest_event = DT_NOBEGIN, .ended_through = DT_NOBEGIN})
 
 typedef struct PreparedKey
 {
 	PackedKey key;
 	PackedState state;
 	bool written;
-	bool held; /* false for the keys that a load had no memory for */
+	bool shared; /* is the state's image in the arena?  If not, it is only on disk */
 } PreparedKey;
 
 /* A prepared transaction's keys in one table. */
@@ -32,13 +36,13 @@ typedef struct Prepared
 	dlist_node node;
 	CommitEffects effects;
 	uint32 nkeys;
+	uint32 room;
 	PreparedKey keys[FLEXIBLE_ARRAY_MEMBER];
 } Prepared;
 
-extern Tick prepared_release_tick(const KeyTable *table);
 extern void prepared_publish_effects(KeyTable *table, const CommitEffects *effects);
 
-extern Prepared *prepared_alloc(uint32 nkeys);
+extern Prepared *prepared_alloc(uint32 room);
 extern void prepared_free(Prepared *prepared);
 extern void prepared_hand_over(KeyTable *table, Prepared *prepared);
 extern bool prepared_any(KeyTable *table);

@@ -42,7 +42,7 @@ registry_startup(void)
 	registry = ShmemInitStruct("stream_state registry", sizeof(Registry), &found);
 	if (found)
 		return;
-	LWLockInitialize(&registry->lock, arena_tranche());
+	LWLockInitialize(&registry->lock, arena_tranche(TRANCHE_REGISTRY));
 	for (int i = 0; i < CHAINS; i++)
 		dlist_init(&registry->chains[i]);
 }
@@ -80,6 +80,25 @@ Registered *
 registry_lock_entry(Oid dbid, Oid relid)
 {
 	return lock_and_find(dbid, relid, LW_SHARED);
+}
+
+/* Calls "visit" for each table of every database.  Call registry_unlock when done with them. */
+void
+registry_lock_tables(void (*visit)(void *arg, KeyTable *table), void *arg)
+{
+	dlist_iter iter;
+
+	LWLockAcquire(&registry->lock, LW_SHARED);
+	for (int i = 0; i < CHAINS; i++)
+	{
+		dlist_foreach(iter, &registry->chains[i])
+		{
+			KeyTable *table = dlist_container(Registered, node, iter.cur)->table;
+
+			if (table != NULL)
+				visit(arg, table);
+		}
+	}
 }
 
 void
@@ -137,14 +156,18 @@ registry_list_stores(void)
 	return stores;
 }
 
-/* Copies a locked store's settings for the launcher, if its copy is stale, and tells the jobs. */
-void
+/*
+ * Copies a locked store's settings for the launcher, if its copy is stale, and tells the jobs.
+ * Returns whether it was.
+ */
+bool
 registry_describe(Oid relid, int64 ttl, bool delivers)
 {
 	Registered *entry = lock_and_find(MyDatabaseId, relid, LW_EXCLUSIVE);
+	bool is_stale = entry != NULL && !entry->described;
 
 	Assert(CheckRelationOidLockedByMe(relid, AccessShareLock, true));
-	if (entry != NULL && !entry->described)
+	if (is_stale)
 	{
 		entry->described = true;
 		entry->ttl = ttl;
@@ -152,6 +175,7 @@ registry_describe(Oid relid, int64 ttl, bool delivers)
 		notify_store(relid);
 	}
 	registry_unlock();
+	return is_stale;
 }
 
 void
@@ -176,7 +200,6 @@ registry_swap_table(Registered *entry, KeyTable *table)
 	old = entry->table;
 	pg_write_barrier(); /* holders of the relation's lock read the pointer without ours */
 	entry->table = table;
-	entry->insufficient = 0;
 	entry->described = false;
 	registry_unlock();
 	notify_store(entry->relid);

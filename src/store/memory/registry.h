@@ -19,6 +19,8 @@ typedef enum Counter
 	COUNTER_WAITS,
 	COUNTER_COMPACTIONS,
 	COUNTER_AHEAD,
+	COUNTER_HITS,
+	COUNTER_MISSES,
 	NUM_COUNTERS
 } Counter;
 
@@ -31,7 +33,6 @@ typedef struct Registered
 	dlist_node node;
 	Oid dbid;
 	Oid relid;
-	uint64 insufficient; /* free memory that a load has found not to be enough */
 
 	/* These change only under the registry's lock. */
 	KeyTable *table; /* NULL until loaded */
@@ -45,11 +46,12 @@ typedef struct Registered
 extern void registry_request(void);
 extern void registry_startup(void);
 extern Registered *registry_lock_entry(Oid dbid, Oid relid);
+extern void registry_lock_tables(void (*visit)(void *arg, KeyTable *table), void *arg);
 extern void registry_unlock(void);
 extern Registered *registry_find(Oid dbid, Oid relid);
 extern Registered *registry_enter(Oid dbid, Oid relid);
 extern List *registry_list_stores(void);
-extern void registry_describe(Oid relid, int64 ttl, bool delivers);
+extern bool registry_describe(Oid relid, int64 ttl, bool delivers);
 extern void registry_forget_description(Oid relid);
 extern KeyTable *registry_swap_table(Registered *entry, KeyTable *table);
 extern void registry_free_table(KeyTable *table);

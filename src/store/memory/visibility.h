@@ -7,13 +7,8 @@
 
 #include "utils/snapshot.h"
 
-#include "store/memory/keytable.h"
-
-extern uint64 visibility_full_xid(TransactionId xid, FullTransactionId next);
+extern uint64 visibility_full_xid(TransactionId xid);
 extern bool visibility_sees(Snapshot snapshot, TransactionId xid);
-
-extern uint64 visibility_removal_ticket(KeyTable *table);
-extern void visibility_note_remover(KeyTable *table, uint64 xid, uint64 ticket);
-extern bool visibility_sees_removals(Snapshot snapshot, KeyTable *table);
+extern bool visibility_sees_through(Snapshot snapshot, uint64 xid);
 
 #endif /* STREAM_STATE_VISIBILITY_H */

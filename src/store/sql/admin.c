@@ -4,7 +4,6 @@
  */
 #include "postgres.h"
 
-#include "access/xact.h"
 #include "catalog/pg_class.h"
 #include "miscadmin.h"
 #include "storage/lmgr.h"
@@ -25,6 +24,7 @@
 #include "store/xact/deliver.h"
 #include "store/xact/expiry.h"
 #include "store/xact/sweep.h"
+#include "store/xact/xact.h"
 
 /* NULL clears a setting, so alter_store's defaults are values that nobody could mean. */
 #define UNCHANGED_MONTHS (-178000000 * MONTHS_PER_YEAR)
@@ -67,6 +67,16 @@ set_span(Oid relid, const char *name, NullableDatum argument)
 		strcmp(text, OPTIONS_FORMER_MAX_AHEAD) == 0)
 		text = OPTIONS_CHOSEN_DAY;
 	options_set(relid, name, text);
+}
+
+/* NULL brings back the default, so "for ever" has to be spelled out. */
+static void
+set_grace(Oid relid, NullableDatum argument)
+{
+	const Interval *interval = argument.isnull ? NULL : DatumGetIntervalP(argument.value);
+
+	if (interval == NULL || interval->month != UNCHANGED_MONTHS)
+		options_set(relid, "grace", interval != NULL ? options_interval_text(interval) : NULL);
 }
 
 static void
@@ -119,12 +129,13 @@ set_expired_to(Oid relid, NullableDatum argument)
 
 static void
 apply_settings(Oid relid, NullableDatum ttl, NullableDatum expired_to, NullableDatum late,
-			   NullableDatum max_ahead)
+			   NullableDatum max_ahead, NullableDatum grace)
 {
 	set_span(relid, "ttl", ttl);
 	set_expired_to(relid, expired_to);
 	set_late(relid, late);
 	set_span(relid, "max_ahead", max_ahead);
+	set_grace(relid, grace);
 }
 
 PG_FUNCTION_INFO_V1(store_sql_create);
@@ -143,7 +154,8 @@ store_sql_create(PG_FUNCTION_ARGS)
 		EXPIRED_TO,
 		LATE,
 		MAX_AHEAD,
-		DURABLE
+		DURABLE,
+		GRACE
 	};
 	StoreSpec spec = {0};
 	Oid relid;
@@ -161,7 +173,7 @@ store_sql_create(PG_FUNCTION_ARGS)
 
 	relid = store_create(&spec);
 	apply_settings(relid, fcinfo->args[TTL], fcinfo->args[EXPIRED_TO], fcinfo->args[LATE],
-				   fcinfo->args[MAX_AHEAD]);
+				   fcinfo->args[MAX_AHEAD], fcinfo->args[GRACE]);
 	PG_RETURN_OID(relid);
 }
 
@@ -182,8 +194,9 @@ PG_FUNCTION_INFO_V1(store_sql_alter);
 Datum
 store_sql_alter(PG_FUNCTION_ARGS)
 {
+	extension_require_current();
 	apply_settings(lock_owned_store(fcinfo), fcinfo->args[1], fcinfo->args[2], fcinfo->args[3],
-				   fcinfo->args[4]);
+				   fcinfo->args[4], fcinfo->args[5]);
 	PG_RETURN_VOID();
 }
 
@@ -221,11 +234,6 @@ store_sql_compact(PG_FUNCTION_ARGS)
 	Store *store = store_argument(fcinfo);
 
 	catalog_require_owner(store->relid);
-	if (IsolationUsesXactSnapshot())
-		ereport(ERROR,
-				(errcode(ERRCODE_ACTIVE_SQL_TRANSACTION),
-				 errmsg("a store can be compacted only in a READ COMMITTED transaction"),
-				 errhint("Call stream_state.compact after BEGIN ISOLATION LEVEL READ COMMITTED.")));
-	compact_store(store);
+	compact_store(xact_writer(store));
 	PG_RETURN_VOID();
 }

@@ -16,6 +16,7 @@
 #include "commands/defrem.h"
 #include "miscadmin.h"
 #include "nodes/makefuncs.h"
+#include "store/disk/convert.h"
 #include "utils/acl.h"
 #include "utils/builtins.h"
 #include "utils/guc.h"
@@ -85,6 +86,16 @@ array_type_sql(const ColumnSpec *column, const RangeVar *changelog, const char *
 	return catalog_type_sql(get_array_type(element), -1, InvalidOid);
 }
 
+static char *
+leading_columns_sql(void)
+{
+	List *columns = NIL;
+
+	for (int i = 0; i < NUM_LEADING_COLUMNS; i++)
+		columns = lappend(columns, (void *) &changelog_leading_columns[i]);
+	return catalog_columns_sql(columns);
+}
+
 static Oid
 create_changelog(const StoreSpec *spec, List *columns)
 {
@@ -115,7 +126,7 @@ create_changelog(const StoreSpec *spec, List *columns)
 
 	catalog_execute("CREATE %s TABLE %s (%s%s, CONSTRAINT direct_write CHECK "
 					"(stream_state.note_direct_write(tableoid))) USING heap",
-					spec->durable ? "" : "UNLOGGED", table, changelog_leading_columns, arrays.data);
+					spec->durable ? "" : "UNLOGGED", table, leading_columns_sql(), arrays.data);
 	catalog_execute("ALTER TABLE %s SET (toast_tuple_target = %d)%s", table,
 					(int) TOAST_TUPLE_TARGET_MAIN, tuning.data);
 	catalog_execute("CREATE TRIGGER " CHANGELOG_TRIGGER
@@ -125,6 +136,8 @@ create_changelog(const StoreSpec *spec, List *columns)
 	catalog_execute("ALTER TABLE %s ENABLE ALWAYS TRIGGER " CHANGELOG_TRIGGER, table);
 	catalog_execute("COMMENT ON TABLE %s IS 'the durable form of a stream_state store'", table);
 	relid = get_relname_relid(changelog->relname, schema);
+	convert_add_columns(relid);
+	convert_add_index(relid);
 	catalog_revoke_default_grants(relid);
 	return relid;
 }

@@ -3,7 +3,8 @@
  *		Writes to a changelog that do not go through its store.
  *
  * A restore fills the changelog with COPY, before any trigger exists.  It does run the CHECK
- * constraint, whose function locks the store and sets its memory aside, to be loaded afresh.
+ * constraint, whose function locks the store, sets its memory aside, and leaves a note that the
+ * changelog needs conversion.
  */
 #include "postgres.h"
 
@@ -11,6 +12,7 @@
 #include "commands/trigger.h"
 #include "miscadmin.h"
 #include "storage/lmgr.h"
+#include "store/disk/convert.h"
 #include "utils/acl.h"
 #include "utils/lsyscache.h"
 #include "utils/rel.h"
@@ -53,13 +55,14 @@ unload_users(Oid changelog, bool truncating)
 	bool complete = direct_is_guarded(changelog);
 	ListCell *cell;
 
-	if (!arena_exists())
-		return;
 	foreach(cell, definition_changelog_users(changelog))
 	{
 		if (complete && store_direct_write_hook != NULL)
 			store_direct_write_hook(lfirst_oid(cell), changelog, truncating);
-		unload(lfirst_oid(cell));
+		if (arena_exists())
+			unload(lfirst_oid(cell));
+		if (!truncating)
+			convert_note_direct_write(store_describe(lfirst_oid(cell)));
 	}
 }
 
@@ -83,6 +86,7 @@ store_note_direct_write(PG_FUNCTION_ARGS)
 								"the publication.")));
 	if (pg_class_aclcheck(changelog, GetUserId(), ACL_INSERT) != ACLCHECK_OK)
 		aclcheck_error(ACLCHECK_NO_PRIV, OBJECT_TABLE, get_rel_name(changelog));
+	PreventCommandIfReadOnly("a write to a changelog");
 	unload_users(changelog, false);
 
 	if (epoch == NULL)

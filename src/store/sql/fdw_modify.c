@@ -97,6 +97,9 @@ begin_modify(ModifyTableState *parent, ResultRelInfo *info, List *private, int s
 		return;
 	begin_insert(parent, info);
 	modify = info->ri_FdwState;
+	if (parent->operation != CMD_INSERT)
+		writer_pin_versions(parent->ps.state->es_snapshot->curcid, modify->store->relid,
+							parent->ps.state->es_query_cxt);
 	for (int i = 0; i < modify->store->key_desc->natts; i++)
 		modify->old_key[i] = ExecFindJunkAttributeInTlist(outerPlanState(parent)->plan->targetlist,
 														  old_key_name(modify->store, i));
@@ -228,7 +231,7 @@ lock_old_row(const Modify *modify, EState *estate, TupleTableSlot *plan_slot, St
  * longer qualifies.  A row trigger would see the stale row, so if there is one this fails instead.
  */
 static TupleTableSlot *
-recheck(const Modify *modify, ResultRelInfo *info, const StoreSlot *locked, TupleTableSlot *latest)
+recheck(const Modify *modify, ResultRelInfo *info, StoreSlot *locked, TupleTableSlot *latest)
 {
 	const TriggerDesc *triggers = info->ri_TrigDesc;
 	PackedRow row = access_row(locked);
@@ -323,7 +326,7 @@ delete_row(EState *estate, ResultRelInfo *info, TupleTableSlot *slot, TupleTable
 	return result;
 }
 
-/* Needs no load, so it works on a store that is damaged or does not fit. */
+/* Needs no load, so it works on a store that is damaged. */
 static void
 truncate_stores(List *rels, DropBehavior behavior, bool restart_sequences)
 {

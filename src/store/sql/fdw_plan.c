@@ -7,7 +7,6 @@
 #include "postgres.h"
 
 #include "access/sysattr.h"
-#include "access/table.h"
 #include "catalog/pg_type.h"
 #include "nodes/makefuncs.h"
 #include "nodes/nodeFuncs.h"
@@ -18,17 +17,16 @@
 #include "optimizer/planmain.h"
 #include "optimizer/prep.h"
 #include "optimizer/restrictinfo.h"
-#include "storage/bufmgr.h"
+#include "store/xact/load.h"
 #include "utils/lsyscache.h"
 #include "utils/selfuncs.h"
 #include "utils/typcache.h"
 
 #include "common/compat.h"
 #include "store/disk/changelog.h"
-#include "store/disk/load.h"
 #include "store/sql/fdw_plan.h"
 
-#define CHANGELOG_KEYS_PER_PAGE 100 /* a guess, for a store that is not in memory */
+#define CHANGELOG_BYTES_PER_KEY 32 /* a guess, for a store that is not loaded */
 
 typedef struct Lookup
 {
@@ -61,20 +59,11 @@ static void
 estimate_size(PlannerInfo *root, RelOptInfo *rel, Oid relid)
 {
 	Store *store = store_describe(relid);
-	KeyTable *table = load_table(store, false);
-	uint64 keys;
-	uint64 bytes;
+	KeyTable *table = load_find_table(store);
+	int64 keys = table != NULL ? (int64) pg_atomic_read_u64(&table->nkeys) :
+								 changelog_size(store) / CHANGELOG_BYTES_PER_KEY;
 
 	refuse_ctid(root, rel, store);
-	if (table != NULL)
-		keytable_measure(table, &keys, &bytes);
-	else
-	{
-		Relation changelog = changelog_open(store, AccessShareLock);
-
-		keys = (uint64) RelationGetNumberOfBlocks(changelog) * CHANGELOG_KEYS_PER_PAGE;
-		table_close(changelog, NoLock);
-	}
 	rel->fdw_private = store;
 	rel->tuples = clamp_row_est((double) keys);
 	set_baserel_size_estimates(root, rel);

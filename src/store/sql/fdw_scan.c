@@ -20,8 +20,8 @@
 #include "store/sql/fdw_plan.h"
 #include "store/sql/fdw_scan.h"
 #include "store/xact/access.h"
+#include "store/xact/keylock.h"
 #include "store/xact/reader.h"
-#include "store/xact/writer.h"
 
 typedef struct StoreScan
 {
@@ -56,7 +56,7 @@ fdw_has_changed(const StoreSlot *slot, Snapshot snapshot)
 	const HeldKey *held = &slot->writer->held[slot->held];
 
 	return writer_version_seen(held, snapshot->curcid) == NULL &&
-		   !visibility_sees(snapshot, held->writer);
+		   keylock_was_written_unseen(slot->writer, slot->held, snapshot);
 }
 
 static void
@@ -227,32 +227,45 @@ next_looked_up(StoreScan *scan, ExprContext *econtext)
  * index there serves as the ctid.  The scans of a recheck share that list.
  */
 static void
-remember_key(const StoreScan *scan, const PackedRow *row, TupleTableSlot *slot)
+remember_key(const StoreScan *scan, TupleTableSlot *slot)
 {
 	MemoryContext previous = MemoryContextSwitchTo(GetMemoryChunkContext(scan->mark));
-	PackedRow *copy = palloc0(sizeof(PackedRow));
+	PackedKey *key = palloc(sizeof(PackedKey));
 
-	copy->key = row->key;
-	packed_detach_row(&scan->store->priv->packing, copy);
+	packed_make_key(&scan->store->priv->packing, slot->tts_values, slot->tts_isnull, key);
 	ItemPointerSet(&slot->tts_tid, list_length(scan->mark->ermExtra), FirstOffsetNumber);
-	scan->mark->ermExtra = lappend(scan->mark->ermExtra, &copy->key);
+	scan->mark->ermExtra = lappend(scan->mark->ermExtra, key);
 	MemoryContextSwitchTo(previous);
+}
+
+static void
+next_scanned(const StoreScan *scan, TupleTableSlot *slot)
+{
+	Record record;
+
+	if (!reader_next(scan->reader, &record))
+		return;
+	for (int i = 0; i < slot->tts_tupleDescriptor->natts; i++)
+	{
+		slot->tts_values[i] = record.values[i];
+		slot->tts_isnull[i] = record.isnull[i];
+	}
+	ExecStoreVirtualTuple(slot);
 }
 
 static TupleTableSlot *
 next_row(ForeignScanState *node)
 {
 	StoreScan *scan = node->fdw_state;
-	TupleTableSlot *slot = node->ss.ss_ScanTupleSlot;
-	const PackedRow *row = scan->lookup_context != NULL ?
-							   next_looked_up(scan, node->ss.ps.ps_ExprContext) :
-							   reader_next(scan->reader);
+	TupleTableSlot *slot = ExecClearTuple(node->ss.ss_ScanTupleSlot);
+	const PackedRow *row;
 
-	if (row == NULL)
-		return ExecClearTuple(slot);
-	fdw_store_row(scan->store, row, slot);
-	if (scan->mark != NULL)
-		remember_key(scan, row, slot);
+	if (scan->lookup_context == NULL)
+		next_scanned(scan, slot);
+	else if ((row = next_looked_up(scan, node->ss.ps.ps_ExprContext)) != NULL)
+		fdw_store_row(scan->store, row, slot);
+	if (scan->mark != NULL && !TTS_EMPTY(slot))
+		remember_key(scan, slot);
 	return slot;
 }
 
@@ -265,18 +278,32 @@ restart_scan(ForeignScanState *node)
 	reader_rewind(scan->reader);
 }
 
-/* All that a scan has goes with the query's memory context. */
 static void
 end_scan(ForeignScanState *node)
 {
+	const StoreScan *scan = node->fdw_state;
+
+	if (scan->reader != NULL)
+		reader_end(scan->reader);
 }
 
 static void
 explain_scan(ForeignScanState *node, ExplainState *es)
 {
 	bool is_lookup = boolVal(linitial(((ForeignScan *) node->ss.ps.plan)->fdw_private));
+	const ReaderCounts *counts;
 
 	ExplainPropertyText("Store Access", is_lookup ? "lookup" : "scan", es);
+	if (!es->analyze)
+		return;
+	counts = reader_counts(((const StoreScan *) node->fdw_state)->reader);
+	if (is_lookup)
+	{
+		ExplainPropertyInteger("Keys from Memory", NULL, counts->hits, es);
+		ExplainPropertyInteger("Keys from Disk", NULL, counts->misses, es);
+	}
+	else
+		ExplainPropertyInteger("Runs from Disk", NULL, counts->runs, es);
 }
 
 /* A key has one kind of lock, so FOR SHARE is as strong as FOR UPDATE. */
@@ -313,23 +340,21 @@ sample_rows(Relation rel, int level, HeapTuple *sample, int target, double *live
 {
 	Store *store = store_describe(RelationGetRelid(rel));
 	SnapshotReader *reader = reader_begin(store, GetActiveSnapshot());
-	const PackedRow *row;
 	uint64 count = 0;
+	Record record;
 
-	for (; (row = reader_next(reader)) != NULL; count++)
+	for (; reader_next(reader, &record); count++)
 	{
 		uint64 place =
 			count < (uint64) target ? count : pg_prng_uint64_range(&pg_global_prng_state, 0, count);
-		Datum values[STORE_MAX_COLUMNS];
-		bool isnull[STORE_MAX_COLUMNS];
 
 		if (place >= (uint64) target)
 			continue;
 		if (place < count)
 			heap_freetuple(sample[place]);
-		packed_read_row(&store->priv->packing, row, values, isnull);
-		sample[place] = heap_form_tuple(RelationGetDescr(rel), values, isnull);
+		sample[place] = heap_form_tuple(RelationGetDescr(rel), record.values, record.isnull);
 	}
+	reader_end(reader);
 	*live = (double) count;
 	*dead = 0;
 	return (int) Min(count, (uint64) target);

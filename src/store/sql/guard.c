@@ -10,11 +10,15 @@
 
 #include "catalog/namespace.h"
 #include "catalog/pg_class.h"
+#include "catalog/pg_index.h"
 #include "catalog/pg_type.h"
 #include "commands/tablecmds.h"
 #include "foreign/foreign.h"
 #include "miscadmin.h"
 #include "storage/lmgr.h"
+#include "store/disk/convert.h"
+#include "store/jobs/jobs.h"
+#include "utils/fmgroids.h"
 #include "utils/lsyscache.h"
 #include "utils/rel.h"
 #include "utils/snapmgr.h"
@@ -26,7 +30,6 @@
 #include "objects/link.h"
 #include "objects/parts.h"
 #include "store/disk/changelog.h"
-#include "store/jobs.h"
 #include "store/options.h"
 #include "store/sql/direct.h"
 #include "store/sql/guard.h"
@@ -39,7 +42,8 @@ typedef struct Before
 	Oid store;
 	Oid changelog;
 	List *types;
-	int nchecks;	/* on the changelog */
+	int nchecks; /* on the changelog */
+	Oid index;
 	Store settings; /* only the options are filled in */
 } Before;
 
@@ -53,11 +57,11 @@ count_columns(Oid relid)
 	return count;
 }
 
-/* Appends each column's type, typmod and collation. */
+/* Appends the type, typmod and collation of each of the first "count" columns. */
 static List *
-append_types(List *types, Oid relid)
+append_types(List *types, Oid relid, int count)
 {
-	for (AttrNumber i = 1; get_attname(relid, i, true) != NULL; i++)
+	for (AttrNumber i = 1; i <= count && get_attname(relid, i, true) != NULL; i++)
 	{
 		Oid type;
 		int32 typmod;
@@ -67,6 +71,25 @@ append_types(List *types, Oid relid)
 		types = list_concat(types, list_make3_oid(type, (Oid) typmod, collation));
 	}
 	return types;
+}
+
+/* Leaves out the changelog's trailing columns, which a conversion adds. */
+static List *
+list_types(Oid store, Oid changelog)
+{
+	int count = count_columns(store);
+
+	return append_types(append_types(NIL, store, count), changelog, NUM_LEADING_COLUMNS + count);
+}
+
+/* One of a changelog's indexes, or InvalidOid.  Takes no lock. */
+static Oid
+find_index(Oid changelog)
+{
+	List *indexes = catalog_search(IndexRelationId, IndexIndrelidIndexId, Anum_pg_index_indrelid,
+								   F_OIDEQ, ObjectIdGetDatum(changelog), Anum_pg_index_indexrelid);
+
+	return indexes != NIL ? linitial_oid(indexes) : InvalidOid;
 }
 
 static int
@@ -87,12 +110,13 @@ wrapper_domains(Relation rel)
 	Oid changelog = link_target(rel, LINK_CHANGELOG);
 	List *domains = NIL;
 	int ncolumns = count_columns(store);
-	int narrays = count_columns(changelog);
+	int narrays = count_columns(changelog) - NUM_LEADING_COLUMNS;
 
 	for (int i = 0; i < Min(ncolumns, narrays); i++)
 	{
-		Oid column = get_atttype(store, (AttrNumber) (ncolumns - i));
-		Oid element = get_element_type(get_atttype(changelog, (AttrNumber) (narrays - i)));
+		Oid column = get_atttype(store, (AttrNumber) (i + 1));
+		Oid element =
+			get_element_type(get_atttype(changelog, (AttrNumber) (NUM_LEADING_COLUMNS + i + 1)));
 		Oid owner = GetSysCacheOid1(TYPEOID, Anum_pg_type_typowner, ObjectIdGetDatum(element));
 
 		if (element != column && owner == rel->rd_rel->relowner && getBaseType(element) == column)
@@ -113,7 +137,8 @@ before_change(Oid relid)
 		return NULL;
 	before = palloc(sizeof(Before));
 	*before = (Before){linitial_oid(stores), changelog};
-	before->types = append_types(append_types(NIL, before->store), changelog);
+	before->types = list_types(before->store, changelog);
+	before->index = find_index(changelog);
 	before->nchecks = count_checks(changelog);
 	options_read(&before->settings, GetForeignTable(before->store)->options);
 	return before;
@@ -123,7 +148,7 @@ static void
 check_unchanged(const Before *before, const Store *store)
 {
 	if (store->priv->changelog != before->changelog ||
-		!equal(before->types, append_types(append_types(NIL, store->relid), before->changelog)) ||
+		!equal(before->types, list_types(store->relid, before->changelog)) ||
 		count_checks(before->changelog) < before->nchecks ||
 		store->event_clock != before->settings.event_clock ||
 		strcmp(store->kind, before->settings.kind) != 0)
@@ -147,6 +172,18 @@ check_trigger(Oid changelog, const DdlBefore *was, Oid store)
 							   CHANGELOG_TRIGGER, get_rel_name(changelog)),
 						errdetail("Store \"%s\" needs it.", get_rel_name(store)),
 						errhint("Update or delete from the store, not from its changelog.")));
+}
+
+static void
+check_index_kept(const Before *before)
+{
+	if (OidIsValid(before->index) && !OidIsValid(find_index(before->changelog)) &&
+		!dump_is_running())
+		ereport(ERROR, (errcode(ERRCODE_DEPENDENT_OBJECTS_STILL_EXIST),
+						errmsg("cannot drop the index of changelog \"%s\"",
+							   get_rel_name(before->changelog)),
+						errdetail("Store \"%s\" needs it.", get_rel_name(before->store)),
+						errhint("Use REINDEX to rebuild it.")));
 }
 
 /* Refuses a changelog that is another store's, or another role's, who could then not drop it. */
@@ -177,6 +214,8 @@ check_store(Oid relid, const Before *before)
 	if (before == NULL)
 	{
 		check_new_link(store);
+		if (changelog_size(store) > 0)
+			convert_note_direct_write(store);
 		options_migrate(store);
 	}
 	else
@@ -247,6 +286,7 @@ after_change(Oid relid, const DdlBefore *was, void *memo)
 		check_store(before->store, before);
 		if (relid == before->changelog)
 			check_trigger(relid, was, before->store);
+		check_index_kept(before);
 	}
 	else if (definition_is_store(relid))
 		check_store(relid, NULL);
@@ -254,16 +294,29 @@ after_change(Oid relid, const DdlBefore *was, void *memo)
 		check_row_type(relid);
 }
 
-/* Any other index is refused afterwards, but CREATE INDEX CONCURRENTLY has committed by then. */
+/*
+ * Any other index is refused afterwards, but CREATE INDEX CONCURRENTLY has committed by then.  A
+ * dump's index takes the place of one that was made because the store was used during its restore.
+ */
 static void
 check_index(const IndexStmt *index)
 {
-	if (index->concurrent &&
-		definition_changelog_users(RangeVarGetRelid(index->relation, NoLock, true)) != NIL)
+	Oid changelog = RangeVarGetRelid(index->relation, NoLock, true);
+	List *stores = index->concurrent || dump_sent(CMDTAG_CREATE_INDEX) ?
+					   definition_changelog_users(changelog) :
+					   NIL;
+
+	if (stores != NIL && index->concurrent)
 		ereport(ERROR,
 				(errcode(ERRCODE_INVALID_TABLE_DEFINITION),
 				 errmsg("cannot create an index on changelog \"%s\"", index->relation->relname),
 				 errhint("Equality on a store's whole key is a lookup already.")));
+	if (stores == NIL)
+		return;
+	catalog_require_owner(changelog);
+	LockRelationOid(linitial_oid(stores), AccessExclusiveLock);
+	if (OidIsValid(find_index(changelog)))
+		catalog_drop(RelationRelationId, find_index(changelog), DROP_RESTRICT);
 }
 
 /* Do these changes to a store's options make its ttl longer? */
@@ -275,7 +328,7 @@ lengthens_ttl(const Store *store, List *changes)
 	foreach(cell, changes)
 	{
 		DefElem *change = lfirst(cell);
-		Store changed;
+		Store changed = {0};
 
 		if (strcmp(change->defname, "ttl") != 0)
 			continue;
@@ -292,7 +345,7 @@ check_options(const AlterTableStmt *statement, List *changes)
 {
 	Oid relid =
 		AlterTableLookupRelation(unconstify(AlterTableStmt *, statement), AccessExclusiveLock);
-	Store settings;
+	Store settings = {0};
 
 	if (!definition_is_store(relid))
 		return;

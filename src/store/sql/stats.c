@@ -4,14 +4,17 @@
  */
 #include "postgres.h"
 
+#include "access/xlog.h"
 #include "funcapi.h"
 #include "miscadmin.h"
 #include "storage/lmgr.h"
+#include "store/disk/runs.h"
+#include "store/xact/load.h"
 #include "utils/acl.h"
 #include "utils/builtins.h"
+#include "utils/snapmgr.h"
 
 #include "common/extension.h"
-#include "store/disk/load.h"
 #include "store/sql/direct.h"
 #include "store/xact/xact.h"
 
@@ -21,13 +24,30 @@ enum
 	STATS_KIND,
 	STATS_KEYS,
 	STATS_BYTES,
-	STATS_COUNTERS,
-	STATS_CHANGELOG_BYTES = STATS_COUNTERS + COUNTER_AHEAD,
+	STATS_EVENTS,
+	STATS_SKIPPED,
+	STATS_LATE,
+	STATS_EXPIRED,
+	STATS_WAITS,
+	STATS_COMPACTIONS,
+	STATS_CHANGELOG_BYTES,
 	STATS_CHANGELOG,
 	STATS_AHEAD,
 	STATS_RESTORING,
+	STATS_KEYS_IN_MEMORY,
+	STATS_KEYS_ON_DISK,
+	STATS_HITS,
+	STATS_MISSES,
+	STATS_EVICTIONS,
 	NUM_STATS
 };
+
+static const int counter_columns[NUM_COUNTERS] = {
+	[COUNTER_EVENTS] = STATS_EVENTS, [COUNTER_SKIPPED] = STATS_SKIPPED,
+	[COUNTER_LATE] = STATS_LATE,	 [COUNTER_EXPIRED] = STATS_EXPIRED,
+	[COUNTER_WAITS] = STATS_WAITS,	 [COUNTER_COMPACTIONS] = STATS_COMPACTIONS,
+	[COUNTER_AHEAD] = STATS_AHEAD,	 [COUNTER_HITS] = STATS_HITS,
+	[COUNTER_MISSES] = STATS_MISSES};
 
 static void
 set_figure(Datum *values, bool *isnull, int column, uint64 figure)
@@ -36,37 +56,59 @@ set_figure(Datum *values, bool *isnull, int column, uint64 figure)
 	isnull[column] = false;
 }
 
-static void
-describe_table(KeyTable *table, Datum *values, bool *isnull)
+static TableSize
+measure_table(KeyTable *table)
 {
 	Writer *writer = xact_find_writer(table);
-	uint64 keys;
-	uint64 bytes;
 
+	if (table == NULL)
+		return (TableSize){0};
 	if (writer != NULL)
 		writer_report_counts(writer);
 	prepared_resolve(table);
-	keytable_measure(table, &keys, &bytes);
-	set_figure(values, isnull, STATS_KEYS, keys);
-	set_figure(values, isnull, STATS_BYTES, bytes);
-	set_figure(values, isnull, STATS_CHANGELOG_BYTES, pg_atomic_read_u64(&table->changelog_bytes));
+	return keytable_measure(table);
 }
 
-/* A store that cannot be loaded has no sizes to show. */
+/* A changelog that awaits conversion has no sizes to show. */
+static void
+describe_changelog(const Store *store, int64 in_memory, Datum *values, bool *isnull)
+{
+	Changelog log;
+	RunSet *set;
+
+	changelog_open(&log, store, GetActiveSnapshot(), AccessShareLock);
+	set = runs_list(&log, true);
+	if (set->converted)
+	{
+		int64 keys = runs_total(&log, set).summary.keys_added;
+		int64 bytes = set->manifest.bytes;
+
+		for (int i = 0; i < set->ntail; i++)
+			bytes += runs_measure(&log, &set->runs[i]);
+		set_figure(values, isnull, STATS_KEYS, keys);
+		set_figure(values, isnull, STATS_KEYS_ON_DISK, Max(keys - in_memory, 0));
+		set_figure(values, isnull, STATS_CHANGELOG_BYTES, Max(bytes, 0));
+	}
+	changelog_close(&log);
+}
+
 static void
 describe_store(Store *store, Datum *values, bool *isnull)
 {
-	KeyTable *table = load_table(store, false);
+	TableSize size = measure_table(load_find_table(store));
 	Registered *registered = store->priv->registered;
 
 	values[STATS_KIND] = CStringGetTextDatum(store->kind);
 	values[STATS_CHANGELOG] = ObjectIdGetDatum(store->priv->changelog);
 	isnull[STATS_KIND] = isnull[STATS_CHANGELOG] = false;
-	if (table != NULL)
-		describe_table(table, values, isnull);
+	set_figure(values, isnull, STATS_BYTES, size.bytes);
+	set_figure(values, isnull, STATS_KEYS_IN_MEMORY, size.keys);
+	set_figure(values, isnull, STATS_EVICTIONS, size.evictions);
 	for (int i = 0; i < NUM_COUNTERS; i++)
-		set_figure(values, isnull, i == COUNTER_AHEAD ? STATS_AHEAD : STATS_COUNTERS + i,
+		set_figure(values, isnull, counter_columns[i],
 				   registered != NULL ? pg_atomic_read_u64(&registered->counters[i]) : 0);
+	if (store->priv->durable || !RecoveryInProgress())
+		describe_changelog(store, (int64) size.keys, values, isnull);
 }
 
 static bool

@@ -10,6 +10,7 @@
 #include "access/xact.h"
 #include "lib/stringinfo.h"
 #include "miscadmin.h"
+#include "store/xact/spill.h"
 #include "utils/acl.h"
 #include "utils/builtins.h"
 #include "utils/lsyscache.h"
@@ -82,8 +83,11 @@ static inline bool
 lock_slot(Writer *writer, Store *store, const PackedKey *key, LockWaitPolicy policy,
 		  StoreSlot *slot)
 {
+	spill_if_due(writer);
 	if (!keylock_acquire(writer, key, policy, &slot->held))
 		return false;
+	slot->seen.key = *key;
+	slot->rewritten_at = writer->rewritten_at;
 	slot->store = store;
 	slot->writer = writer;
 	slot->command = InvalidCommandId;
@@ -105,6 +109,9 @@ pack_key(const Writer *writer, const Store *store, const Datum *values, const bo
 static inline void
 date_slot(StoreSlot *slot, const PackedState *state, TimestampTz now, int64 ttl)
 {
+	slot->seen.state = *state;
+	if (!slot->writer->table->state_by_value)
+		slot->seen.state.datum = 0; /* until copy_state */
 	slot->updated_at = state->updated_at == STORE_TIMER_UNSET ? now : state->updated_at;
 	slot->expired = state->exists && clock_expired(slot->updated_at, ttl, now);
 	slot->exists = state->exists && !slot->expired;
@@ -148,7 +155,7 @@ copy_state(StoreSlot *slot, PackedState state)
 	if (!slot->exists)
 		return;
 	if (!packing->state_by_value)
-		state.datum = packed_copy_image(state.datum);
+		slot->seen.state.datum = state.datum = packed_copy_image(state.datum);
 	packed_read_state(packing, &state, slot->values, slot->isnull);
 }
 
@@ -166,12 +173,35 @@ access_lock(Store *store, const PackedKey *key, LockWaitPolicy policy, bool need
 	return true;
 }
 
+/*
+ * Locks a slot's key again, since a spill may have let it go.  If its state is no longer the one
+ * that the slot has seen, that counts as a nested write.
+ */
+static pg_noinline void
+lock_slot_again(StoreSlot *slot)
+{
+	Writer *writer = slot->writer;
+	PackedState seen = slot->seen.state;
+	PackedState state;
+
+	keylock_acquire(writer, &slot->seen.key, LockWaitBlock, &slot->held);
+	state = writer_row(writer, slot->held).state;
+	if (!writer->table->state_by_value && seen.datum == 0)
+		seen.datum = state.datum;
+	slot->rewritten_at = writer->rewritten_at;
+	slot->last_write = writer->held[slot->held].last_write -
+					   !packed_states_identical(&slot->store->priv->packing, &seen, &state);
+}
+
 /* A copy of the slot's key and latest state. */
 PackedRow
-access_row(const StoreSlot *slot)
+access_row(StoreSlot *slot)
 {
-	PackedRow row = writer_row(slot->writer, slot->held);
+	PackedRow row;
 
+	if (unlikely(slot->rewritten_at != slot->writer->rewritten_at))
+		lock_slot_again(slot);
+	row = writer_row(slot->writer, slot->held);
 	packed_detach_row(&slot->store->priv->packing, &row);
 	return row;
 }
@@ -285,6 +315,14 @@ begin_event_ahead(Store *store, const Datum *key, const bool *key_isnull, Timest
 	return STORE_EVENT_REDATED;
 }
 
+/* Could a state that the worker has ended still have been alive at this time? */
+static inline bool
+may_have_missed_state(const Writer *writer, TimestampTz event_time)
+{
+	return event_time <= writer->effects.ended_through ||
+		   event_time <= (TimestampTz) pg_atomic_read_u64(&writer->table->ended_through);
+}
+
 StoreVerdict
 store_begin_event(Store *store, const Datum *key, const bool *key_isnull, TimestampTz event_time,
 				  StoreSlot *slot)
@@ -319,6 +357,8 @@ store_begin_event(Store *store, const Datum *key, const bool *key_isnull, Timest
 		if (store->late == STORE_LATE_ERROR)
 			return refuse_event(store, key, key_isnull, event_time, slot->updated_at);
 	}
+	else if (!state.exists && store->event_clock && may_have_missed_state(writer, now))
+		count_call(writer, COUNTER_LATE);
 	advance_latest_event(slot, now);
 	copy_state(slot, state);
 	return STORE_EVENT_APPLIES;
@@ -330,6 +370,8 @@ write_slot(StoreSlot *slot, PackedState state)
 	Writer *writer = slot->writer;
 	bool delivers = slot->expired && OidIsValid(slot->store->expired_to);
 
+	if (unlikely(slot->rewritten_at != writer->rewritten_at) && writer_is_current(writer))
+		lock_slot_again(slot);
 	if (unlikely(!writer_is_current(writer) ||
 				 writer->held[slot->held].last_write != slot->last_write))
 		ereport(ERROR,
@@ -350,6 +392,7 @@ write_slot(StoreSlot *slot, PackedState state)
 	}
 	writer_write(writer, slot->held, state, slot->command);
 	slot->last_write = writer->last_write;
+	slot->seen.state = state;
 	if (slot->expired)
 		count_call(writer, COUNTER_EXPIRED);
 	slot->expired = false;

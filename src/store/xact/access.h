@@ -12,7 +12,7 @@
 
 extern bool access_lock(Store *store, const PackedKey *key, LockWaitPolicy policy, bool needs_now,
 						StoreSlot *slot);
-extern PackedRow access_row(const StoreSlot *slot);
+extern PackedRow access_row(StoreSlot *slot);
 extern bool access_is_too_far_ahead(const Store *store, TimestampTz time);
 
 #endif /* STREAM_STATE_ACCESS_H */

@@ -1,138 +1,160 @@
 /*
  * compact.c
- *		Keeping a changelog in proportion to the live keys.
+ *		Running flushes and merges in a transaction.
  *
- * A compaction deletes the rows that its snapshot sees and writes shared memory's committed states
- * in their place, under the lowest of their sequence numbers.  Writers do not wait for it.
- *
- * Memory may by then be newer than the snapshot.  That is harmless: the newer writers' own rows
- * stay and end in the same states, and whoever sees the compaction sees them too.  Memory must not
- * be older, so it waits for any commit that the snapshot sees and that has yet to publish its keys.
+ * The worker does that a step at a time.  If it falls far behind, or is not there, committing
+ * transactions take steps too, much as an insert into a GIN index cleans up its pending list.
  */
 #include "postgres.h"
 
-#include "access/heapam.h"
-#include "access/table.h"
 #include "access/xact.h"
 #include "miscadmin.h"
 #include "utils/memutils.h"
 #include "utils/rel.h"
-#include "utils/snapmgr.h"
 
 #include "common/hold.h"
-#include "store/disk/changelog.h"
+#include "store/disk/merge.h"
 #include "store/xact/compact.h"
-#include "store/xact/reader.h"
-#include "store/xact/xact.h"
 
-#define GROWTH_FACTOR 2
-#define SLACK_BYTES ((uint64) 256 * 1024)
-#define COPY_BYTES ((Size) 1024 * 1024)
+/* A read that memory cannot answer looks at each commit of the tail, and then at each run. */
+#define FLUSH_COMMITS 128
+#define FLUSH_WEIGHT (INT64CONST(1024) * 1024)
+#define OVERDUE_FACTOR 64
+#define OVERDUE_RUNS 48
 
-/* The size at which a changelog is compacted. */
-uint64
-compact_threshold(const KeyTable *table)
+/* A spill merges only beyond this many runs, since VACUUM cannot yet reclaim what it deletes. */
+#define MAX_SPILLED_RUNS 24
+
+typedef enum StepKind
 {
-	uint64 keys;
-	uint64 bytes;
+	STEP_FLUSH,
+	STEP_MERGE,
+	STEP_MERGE_ALL
+} StepKind;
 
-	keytable_measure(table, &keys, &bytes);
-	return GROWTH_FACTOR * bytes + SLACK_BYTES;
+/* How many times over is the tail due to be flushed? */
+int64
+compact_tail_pressure(KeyTable *table)
+{
+	return Max((int64) pg_atomic_read_u64(&table->tail_commits) / FLUSH_COMMITS,
+			   (int64) pg_atomic_read_u64(&table->tail_weight) / FLUSH_WEIGHT);
 }
 
-bool
-compact_is_due(KeyTable *table)
+/* Tells the jobs how the runs stand.  A rollback only makes that bad advice. */
+void
+compact_note_manifest(KeyTable *table, const Manifest *manifest)
 {
-	return pg_atomic_read_u64(&table->changelog_bytes) > compact_threshold(table);
+	pg_atomic_write_u32(&table->nruns, manifest->nruns);
+	pg_atomic_write_u64(&table->run_bytes, Max(manifest->bytes, 0));
+	table->merge_is_due = merge_is_due(manifest);
+}
+
+static void
+flush_tail(Writer *writer, Changelog *log, RunSet *set, const CommitEffects *if_all,
+		   MergeResult *result)
+{
+	CommitEffects *effects = &writer->effects;
+
+	merge_flush(log, set, result);
+	effects->tail_commits =
+		result->flushed_all ? if_all->tail_commits : effects->tail_commits - result->commits;
+	effects->tail_weight =
+		result->flushed_all ? if_all->tail_weight : effects->tail_weight - result->weight;
+	if (result->flushed_all)
+		effects->flushed_epoch = if_all->flushed_epoch;
+}
+
+static MergeResult
+take_step(Writer *writer, StepKind kind)
+{
+	KeyTable *table = writer->table;
+	MemoryContext context =
+		AllocSetContextCreate(CurrentMemoryContext, "stream_state merge", ALLOCSET_DEFAULT_SIZES);
+	MemoryContext previous = MemoryContextSwitchTo(context);
+	MergeResult result = {.flushed_all = true};
+	CommitEffects if_all;
+	Changelog log;
+	RunSet *set;
+
+	hold_object(writer->store->relid, STORE_LOCK_COMPACT);
+	writer_reserve(writer, 0);
+
+	/* The snapshot that is taken next sees every commit that these count. */
+	if_all.tail_commits = -(int64) pg_atomic_read_u64(&table->tail_commits);
+	if_all.tail_weight = -(int64) pg_atomic_read_u64(&table->tail_weight);
+	if_all.flushed_epoch = keytable_advance_epoch(table);
+
+	changelog_open_latest(&log, writer->store, RowExclusiveLock);
+	RelationSetTargetBlock(log.heap, InvalidBlockNumber); /* so that it fills from the start */
+	set = runs_list_loaded(&log, table, kind == STEP_FLUSH);
+	if (kind == STEP_FLUSH)
+		flush_tail(writer, &log, set, &if_all, &result);
+	else
+		merge_step(&log, &set->manifest, kind == STEP_MERGE_ALL, &result);
+	changelog_close_latest(&log);
+
+	CommandCounterIncrement();
+	writer->rewritten_at = GetCurrentCommandId(false);
+	compact_note_manifest(table, &set->manifest);
+	pg_atomic_fetch_add_u64(&table->dead_bytes, result.dead_bytes);
+	MemoryContextSwitchTo(previous);
+	MemoryContextDelete(context);
+	return result;
 }
 
 /*
- * Writes the states in memory to the changelog, and returns the bytes written.  There is always at
- * least one CHANGE_BASE row, from which a later load learns that removals were compacted away.
+ * Takes one step of a flush, or else of a merge.  With "all", a merge that it starts takes every
+ * run. Returns whether another step should follow at once.
  */
-static uint64
-write_base(const Store *store, KeyTable *table, Snapshot snapshot, int64 sequence)
+bool
+compact_step(Writer *writer, bool flushes, bool all)
 {
-	ChangeBuilder *builder = changelog_begin(store, CHANGE_BASE, sequence);
-	ChangeBuilder *ahead = changelog_begin(store, CHANGE_AHEAD, sequence);
-	MemoryContext copies = AllocSetContextCreate(CurrentMemoryContext, "stream_state compaction",
-												 ALLOCSET_DEFAULT_SIZES);
-	MemoryContext previous = MemoryContextSwitchTo(copies);
+	MergeResult result = take_step(writer, flushes ? STEP_FLUSH :
+										   all	   ? STEP_MERGE_ALL :
+													 STEP_MERGE);
 
-	for (int number = 0; number < TABLE_PARTITIONS; number++)
-	{
-		uint32 count;
-		EntryCopy *entries = reader_copy_partition(store, table, number, snapshot, &count);
-		TimestampTz latest = keytable_latest_event(table);
-
-		for (uint32 i = 0; i < count; i++)
-		{
-			const PackedRow *row = &entries[i].row;
-
-			if (row->state.exists)
-				changelog_add(changelog_is_ahead(store, &row->state, latest) ? ahead : builder,
-							  row);
-		}
-		pfree(entries);
-		if (number == TABLE_PARTITIONS - 1 || MemoryContextMemAllocated(copies, false) > COPY_BYTES)
-		{
-			changelog_flush(builder);
-			changelog_end(ahead);
-			MemoryContextReset(copies);
-		}
-	}
-	MemoryContextSwitchTo(previous);
-	MemoryContextDelete(copies);
-	return changelog_end(builder) + changelog_end(ahead);
+	writer->counts[COUNTER_COMPACTIONS] += result.finished || result.commits > 0;
+	return !result.flushed_all || writer->table->merge_is_due;
 }
 
-/* Returns the bytes deleted, and sets "lowest" if there are any. */
-static uint64
-delete_rows(const Store *store, Relation changelog, Snapshot snapshot, int64 *lowest)
-{
-	Size count;
-	ChangeHeader *headers = changelog_list(store, changelog, snapshot, &count);
-	uint64 bytes = 0;
-
-	for (Size i = 0; i < count; i++)
-	{
-		CHECK_FOR_INTERRUPTS();
-		if (headers[i].kind == CHANGE_REJECTED)
-			continue;
-		if (bytes == 0)
-			*lowest = headers[i].sequence;
-		simple_heap_delete(changelog, &headers[i].tid);
-		bytes += headers[i].bytes;
-	}
-	pfree(headers);
-	return bytes;
-}
-
-/* Compacts in the current transaction, which is READ COMMITTED. */
+/* Call before a commit writes its own changes. */
 void
-compact_store(Store *store)
+compact_if_overdue(Writer *writer)
 {
-	Writer *writer = xact_writer(store);
-	Relation changelog = changelog_open(store, RowExclusiveLock);
-	Snapshot snapshot;
-	int64 sequence = 0;
-	uint64 deleted;
+	bool merges =
+		pg_atomic_read_u32(&writer->table->nruns) >= OVERDUE_RUNS && writer->table->merge_is_due;
 
-	Assert(!IsolationUsesXactSnapshot());
-	hold_object(store->relid, STORE_LOCK_COMPACT);
-	CommandCounterIncrement();
-	snapshot = RegisterSnapshot(GetLatestSnapshot());
+	if (unlikely(merges || compact_tail_pressure(writer->table) >= OVERDUE_FACTOR) &&
+		definition_try_lock(writer->store, STORE_LOCK_COMPACT))
+		compact_step(writer, !merges, false);
+}
 
-	deleted = delete_rows(store, changelog, snapshot, &sequence);
-	if (deleted > 0)
+static void
+flush_all(Writer *writer)
+{
+	while (!take_step(writer, STEP_FLUSH).flushed_all)
+		CHECK_FOR_INTERRUPTS();
+}
+
+void
+compact_after_spill(Writer *writer)
+{
+	flush_all(writer);
+	while (pg_atomic_read_u32(&writer->table->nruns) > MAX_SPILLED_RUNS &&
+		   writer->table->merge_is_due)
+		take_step(writer, STEP_MERGE);
+}
+
+/* Leaves one run, with no tombstones, for all that has committed. */
+void
+compact_store(Writer *writer)
+{
+	flush_all(writer);
+	while (pg_atomic_read_u32(&writer->table->nruns) > 0)
 	{
-		/* Fill the file from its start, so that VACUUM can cut off its end. */
-		RelationSetTargetBlock(changelog, InvalidBlockNumber);
-		writer_reserve(writer, 0);
-		writer->effects.changelog_bytes +=
-			write_base(store, writer->table, snapshot, sequence) - deleted;
-		writer->counts[COUNTER_COMPACTIONS]++;
+		if (take_step(writer, STEP_MERGE_ALL).finished &&
+			pg_atomic_read_u32(&writer->table->nruns) == 1)
+			break;
 	}
-	UnregisterSnapshot(snapshot);
-	table_close(changelog, NoLock);
+	writer->counts[COUNTER_COMPACTIONS]++;
 }

@@ -1,15 +1,18 @@
 /*
  * compact.h
- *		Keeping a changelog in proportion to the live keys.
+ *		Running flushes and merges in a transaction.
  */
 #ifndef STREAM_STATE_COMPACT_H
 #define STREAM_STATE_COMPACT_H
 
-#include "store/memory/keytable.h"
-#include "store/store.h"
+#include "store/disk/manifest.h"
+#include "store/xact/writer.h"
 
-extern uint64 compact_threshold(const KeyTable *table);
-extern bool compact_is_due(KeyTable *table);
-extern void compact_store(Store *store);
+extern int64 compact_tail_pressure(KeyTable *table);
+extern void compact_note_manifest(KeyTable *table, const Manifest *manifest);
+extern bool compact_step(Writer *writer, bool flushes, bool all);
+extern void compact_if_overdue(Writer *writer);
+extern void compact_after_spill(Writer *writer);
+extern void compact_store(Writer *writer);
 
 #endif /* STREAM_STATE_COMPACT_H */

@@ -8,16 +8,14 @@
  */
 #include "postgres.h"
 
-#include "access/heapam.h"
-#include "access/table.h"
 #include "access/xact.h"
 #include "catalog/pg_type.h"
+#include "store/disk/builder.h"
+#include "store/xact/changes.h"
 #include "utils/lsyscache.h"
-#include "utils/snapmgr.h"
 #include "utils/timestamp.h"
 
 #include "common/hold.h"
-#include "store/disk/changelog.h"
 #include "store/xact/deliver.h"
 #include "store/xact/xact.h"
 #include "worker/batch.h"
@@ -35,7 +33,7 @@ typedef struct Expired
 typedef struct Rejected
 {
 	int count;
-	ChangeHeader *headers;
+	RowAddress *addresses;
 	int *first; /* each one's first state, and then the number of states */
 	PackedRow *rows;
 } Rejected;
@@ -122,11 +120,19 @@ deliver_check(Store *store)
 void
 deliver_set_aside(Store *store, const PackedRow *row)
 {
-	ChangeBuilder *builder = changelog_begin(store, CHANGE_REJECTED, 0);
 	Writer *writer = xact_writer(store);
+	RunId id = {NUMBER_REJECTED, changes_next_sequence(writer->table)};
+	RunBuilder *builder;
+	Changelog log;
+	Record record;
 
-	changelog_add(builder, row);
-	changelog_end(builder);
+	changelog_open(&log, store, InvalidSnapshot, RowExclusiveLock);
+	builder = builder_begin(&log, NULL, id, NULL);
+	record_from_row(store, row, &record);
+	record.written = 0;
+	builder_add(builder, &record);
+	builder_end(builder);
+	changelog_close(&log);
 	writer_reserve(writer, 0);
 	writer->effects.rejects = true;
 }
@@ -152,28 +158,41 @@ deliver_expired(Store *store, const PackedRow *rows, int nrows)
 	return delivery.ndelivered;
 }
 
-/* Reads up to "room" changelog rows that lie after "tid", and keeps others from retrying any. */
-static Rejected
-read_rejected(Store *store, ItemPointerData tid, int room)
+static void
+add_rejected(Rejected *found, RunBlock *block)
 {
-	Relation changelog = changelog_open(store, RowExclusiveLock);
-	Rejected found = {0, palloc(room * sizeof(ChangeHeader)), palloc0((room + 1) * sizeof(int))};
-	PackedRow **rows = palloc(room * sizeof(PackedRow *));
-	Snapshot snapshot;
+	int first = found->first[found->count];
+	Record record;
+
+	block_open(block);
+	if (block->nstates != block->nrecords)
+		changelog_report_damage(&block->row, "It rejects a key that has no state.");
+	found->rows = repalloc(found->rows, (first + block->nrecords) * sizeof(PackedRow));
+	for (int i = 0; i < block->nrecords; i++)
+	{
+		block_read(block, i, &record);
+		record_to_row(block->row.store, &record, &found->rows[first + i]);
+	}
+	found->addresses[found->count++] = block->row.address;
+	found->first[found->count] = first + block->nrecords;
+}
+
+/* Reads up to "room" changelog rows from the sequence "from" on, and keeps others from retrying
+ * any. */
+static Rejected
+read_rejected(Store *store, int64 from, int room)
+{
+	Rejected found = {0, palloc(room * sizeof(RowAddress)), palloc0((room + 1) * sizeof(int)),
+					  palloc(0)};
+	RunBlock *block = block_create(store);
+	Changelog log;
 
 	hold_object(store->relid, STORE_LOCK_RETRY);
-	CommandCounterIncrement();
-	snapshot = RegisterSnapshot(GetLatestSnapshot());
-	found.count = changelog_list_rejected(store, changelog, snapshot, tid, found.headers, room);
-	for (int i = 0; i < found.count; i++)
-		found.first[i + 1] =
-			found.first[i] + changelog_read(store, changelog, &found.headers[i], &rows[i]);
-	found.rows = palloc(found.first[found.count] * sizeof(PackedRow));
-	for (int i = 0; i < found.count; i++)
-		memcpy(&found.rows[found.first[i]], rows[i],
-			   (found.first[i + 1] - found.first[i]) * sizeof(PackedRow));
-	UnregisterSnapshot(snapshot);
-	table_close(changelog, NoLock);
+	changelog_open_latest(&log, store, RowExclusiveLock);
+	changelog_seek_sequence(&log, (RunId){NUMBER_REJECTED, from}, ForwardScanDirection);
+	while (found.count < room && changelog_next_visible(&log, &block->row))
+		add_rejected(&found, block);
+	changelog_close_latest(&log);
 	return found;
 }
 
@@ -184,7 +203,7 @@ read_rejected(Store *store, ItemPointerData tid, int room)
 static void
 delete_delivered_row(Store *store, const Rejected *found, int number, const char **errors)
 {
-	Relation changelog;
+	Changelog log;
 	int rejected = 0;
 
 	for (int i = found->first[number]; i < found->first[number + 1]; i++)
@@ -196,14 +215,14 @@ delete_delivered_row(Store *store, const Rejected *found, int number, const char
 		if (errors[i] != NULL)
 			deliver_set_aside(store, &found->rows[i]);
 	}
-	changelog = changelog_open(store, RowExclusiveLock);
-	simple_heap_delete(changelog, &found->headers[number].tid);
-	table_close(changelog, NoLock);
+	changelog_open(&log, store, InvalidSnapshot, RowExclusiveLock);
+	changelog_delete(&log, &found->addresses[number]);
+	changelog_close(&log);
 }
 
-/* Tries to deliver the states again, and moves "after" past the rows that were tried. */
+/* Tries to deliver the states again, and moves "next" past the rows that were tried. */
 static Delivery
-retry(Store *store, const Rejected *found, ItemPointer after)
+retry(Store *store, const Rejected *found, int64 *next)
 {
 	Expired expired = {store, found->rows};
 	Delivery delivery = make_delivery(&expired, found->first[found->count]);
@@ -212,7 +231,7 @@ retry(Store *store, const Rejected *found, ItemPointer after)
 	for (int i = 0; i < found->count && (found->first[i] < delivery.ntried || i == 0); i++)
 	{
 		delete_delivered_row(store, found, i, delivery.errors);
-		*after = found->headers[i].tid;
+		*next = found->addresses[i].run.sequence + 1;
 	}
 	return delivery;
 }
@@ -221,16 +240,16 @@ retry(Store *store, const Rejected *found, ItemPointer after)
 uint64
 deliver_retry_all(Store *store)
 {
-	ItemPointerData after = {0};
+	int64 next = 0;
 	uint64 delivered = 0;
 	Delivery delivery = {0};
 
 	/* Rather than wait for a lock for each of them, leave the rest to the worker. */
 	while (delivery.ntried == delivery.nrows)
 	{
-		Rejected found = read_rejected(store, after, BATCH_MAX_ROWS);
+		Rejected found = read_rejected(store, next, BATCH_MAX_ROWS);
 
-		delivery = retry(store, &found, &after);
+		delivery = retry(store, &found, &next);
 		delivered += delivery.ndelivered;
 		if (found.count < BATCH_MAX_ROWS)
 			break;
@@ -238,19 +257,19 @@ deliver_retry_all(Store *store)
 	return delivered;
 }
 
-/* Retries a job's next batch, which follows "after".  Returns false if there is none. */
+/* Retries a job's next batch, from the sequence "next" on.  Returns false if there is none. */
 bool
-deliver_retry_batch(Store *store, Job *job, ItemPointer after)
+deliver_retry_batch(Store *store, Job *job, int64 *next)
 {
-	Rejected found = read_rejected(store, *after, batch_size(job));
+	Rejected found = read_rejected(store, *next, batch_size(job));
 	Delivery delivery;
 
 	if (found.count == 0)
 		return false;
 	if (found.count == 1) /* so that the pass goes on after a timeout */
-		*after = found.headers[0].tid;
+		*next = found.addresses[0].run.sequence + 1;
 	batch_begin(job);
-	delivery = retry(store, &found, after);
+	delivery = retry(store, &found, next);
 	batch_end(job, delivery.ntried, delivery.ndelivered < delivery.nrows);
 	return true;
 }
@@ -258,5 +277,5 @@ deliver_retry_batch(Store *store, Job *job, ItemPointer after)
 bool
 deliver_any_rejected(Store *store)
 {
-	return read_rejected(store, (ItemPointerData){0}, 1).count > 0;
+	return read_rejected(store, 0, 1).count > 0;
 }

@@ -5,8 +5,6 @@
 #ifndef STREAM_STATE_DELIVER_H
 #define STREAM_STATE_DELIVER_H
 
-#include "storage/itemptr.h"
-
 #include "store/memory/packed.h"
 #include "store/store.h"
 #include "worker/job.h"
@@ -15,7 +13,7 @@ extern void deliver_check(Store *store);
 extern int deliver_expired(Store *store, const PackedRow *rows, int nrows);
 extern void deliver_set_aside(Store *store, const PackedRow *row);
 extern uint64 deliver_retry_all(Store *store);
-extern bool deliver_retry_batch(Store *store, Job *job, ItemPointer after);
+extern bool deliver_retry_batch(Store *store, Job *job, int64 *next);
 extern bool deliver_any_rejected(Store *store);
 
 #endif /* STREAM_STATE_DELIVER_H */

@@ -2,25 +2,29 @@
  * reader.c
  *		Reading a store as of a snapshot.
  *
- * Shared memory holds only each key's last committed state.  A reader uses it where it can prove
- * that its snapshot would see just that, and otherwise replays the changelog.  Either way it
- * applies its own transaction's earlier commands to the result, and leaves out what is due on the
- * server's clock.  It never waits for a transaction that is still running.
+ * Shared memory holds only the last committed state of some keys.  A lookup uses it where it can
+ * prove that its snapshot would see just that, and otherwise searches the runs.  A scan always
+ *reads the runs.  Either way the reader applies its own transaction's earlier commands to the
+ *result, and leaves out what is due on the server's clock.  It never waits for a transaction that
+ *is running.
  */
 #include "postgres.h"
 
 #include "access/parallel.h"
 #include "access/xact.h"
 #include "miscadmin.h"
+#include "storage/predicate.h"
 #include "utils/memutils.h"
 #include "utils/snapmgr.h"
 #include "utils/timestamp.h"
 
 #include "common/clock.h"
-#include "store/disk/changelog.h"
-#include "store/disk/replay.h"
-#include "store/disk/load.h"
+#include "store/disk/runscan.h"
+#include "store/disk/tail.h"
+#include "store/disk/unsorted.h"
+#include "store/xact/changes.h"
 #include "store/xact/keylock.h"
+#include "store/xact/load.h"
 #include "store/xact/reader.h"
 #include "store/xact/xact.h"
 
@@ -31,24 +35,34 @@ struct SnapshotReader
 	CommandId command; /* the snapshot's when the reader began */
 	Snapshot snapshot;
 	TimestampTz now;
-	Replay *replay;
-	bool unloadable;
+	ReaderCounts counts;
 
-	TransactionId seen; /* the last writer that the snapshot was found to see */
-
-	/*
-	 * A scan reads memory a partition at a time.  If one is too new, the rest comes from the
-	 * replay.
-	 */
-	int partition; /* the next to be read */
-	MemoryContext batch_context;
-	EntryCopy *batch;
-	PackedRow *replayed; /* all of the replay, once the scan has needed it */
-	Size nreplayed;
-	bool in_replay;
-	Size count; /* in the batch or the replay */
-	Size next;
+	/* The runs, once they have been needed, and any scan of them. */
+	MemoryContext runs_context;
+	RunSet *set;
+	CommandId rewritten_at; /* the writer's when they were listed */
+	MemoryContext scan_context;
+	LocalRun *own; /* this transaction's versions, if the scan needs any */
+	RunScan *scan;
 };
+
+/*
+ * Tells SERIALIZABLE that the store has been read, so that a commit that writes it from now on
+ * conflicts.  That leaves the transactions that have an ID already to note_conflicts.
+ */
+static void
+note_read(Store *store, Snapshot snapshot)
+{
+	Changelog log;
+
+	changelog_open(&log, store, snapshot, AccessShareLock);
+	PredicateLockRelation(log.heap, snapshot);
+	changelog_close(&log);
+	if (store->priv->read_epoch != xact_epoch || !arena_exists())
+		store->priv->first_later_xid =
+			(int64) U64FromFullTransactionId(ReadNextFullTransactionId());
+	store->priv->read_epoch = xact_epoch;
+}
 
 /* The reader lasts as long as the current memory context, and "snapshot" must too. */
 SnapshotReader *
@@ -62,30 +76,95 @@ reader_begin(Store *store, Snapshot snapshot)
 				 errmsg("cannot read store \"%s\" in a parallel worker after a write", store->name),
 				 errhint("Mark the function that reads it PARALLEL RESTRICTED.")));
 	if (IsolationIsSerializable())
-		changelog_note_read(store, snapshot);
+		note_read(store, snapshot);
 
 	reader->store = store;
 	reader->context = CurrentMemoryContext;
 	reader->snapshot = snapshot;
 	reader->command = snapshot->curcid;
 	reader->now = store->event_clock ? DT_NOBEGIN : GetCurrentTimestamp();
-	reader->replay = replay_begin(store, snapshot, reader->context);
 	return reader;
 }
 
-static KeyTable *
-table_if_any(SnapshotReader *reader)
+static void
+reset_context(const SnapshotReader *reader, MemoryContext *context)
 {
-	KeyTable *table = reader->unloadable ? NULL : load_table(reader->store, false);
+	if (*context == NULL)
+		*context =
+			AllocSetContextCreate(reader->context, "stream_state read", ALLOCSET_DEFAULT_SIZES);
+	else
+		MemoryContextReset(*context);
+}
 
-	reader->unloadable = table == NULL;
-	return table;
+/* Makes sure that the reader has its runs.  A spill moves this transaction's versions into them. */
+static void
+list_runs(SnapshotReader *reader, Changelog *log, const Writer *writer)
+{
+	CommandId rewritten_at = writer != NULL ? writer->rewritten_at : 0;
+	MemoryContext previous;
+
+	if (reader->set != NULL && reader->rewritten_at == rewritten_at)
+		return;
+	if (reader->set != NULL)
+		runs_close(reader->set);
+	reader->set = NULL;
+	reset_context(reader, &reader->runs_context);
+	previous = MemoryContextSwitchTo(reader->runs_context);
+	reader->set = runs_list(log, true);
+	reader->rewritten_at = rewritten_at;
+	if (!reader->set->converted)
+	{
+		LocalRun *sorted = local_create();
+		RunBuilder *builder = builder_begin(log, sorted, (RunId){0}, NULL);
+
+		unsorted_write(unsorted_sort(log, work_mem, NULL), builder);
+		builder_end(builder);
+		runs_add_local(reader->set, sorted);
+	}
+	MemoryContextSwitchTo(previous);
+}
+
+/* Has a commit, which may be dead or in progress, a key with this hash? */
+static bool
+commit_has_hash(Changelog *log, const Run *commit, uint32 hash)
+{
+	RunBlock *block = runs_read_block(log, commit, hash, false);
+	int position;
+	bool has_it;
+
+	if (block == NULL)
+		return false;
+	position = block_seek(block, hash);
+	has_it = position < block->nrecords && block_hash(block, position) == hash;
+	changelog_release(&block->row);
+	pfree(block);
+	return has_it;
+}
+
+/*
+ * Tells SERIALIZABLE of the commits that the snapshot does not see, and that have written a key or,
+ * if "key" is NULL, any.  Their rows are still there even if they have been flushed.
+ */
+static void
+note_conflicts(const SnapshotReader *reader, Changelog *log, const PackedKey *key)
+{
+	Tail tail = tail_list(log, &reader->set->manifest, reader->store->priv->first_later_xid);
+
+	log->snapshot = SnapshotAny;
+	for (const Run *commit = tail.commits; commit < tail.commits + tail.ncommits; commit++)
+	{
+		if (tail_is_unseen(commit, reader->snapshot) &&
+			(key == NULL || commit_has_hash(log, commit, key->hash)))
+			CheckForSerializableConflictOut(log->heap, (TransactionId) commit->id.number,
+											reader->snapshot);
+	}
+	log->snapshot = reader->snapshot;
 }
 
 static inline bool
-is_live(const SnapshotReader *reader, const PackedState *state)
+is_expired(const SnapshotReader *reader, TimestampTz updated_at)
 {
-	return state->exists && !clock_expired(state->updated_at, reader->store->ttl, reader->now);
+	return clock_expired(updated_at, reader->store->ttl, reader->now);
 }
 
 /* Does the snapshot see the holder as ended, although the entry does not show it yet? */
@@ -94,26 +173,6 @@ is_unpublished(const EntryCopy *copy, Snapshot snapshot)
 {
 	return TransactionIdIsValid(copy->holder) && !XidInMVCCSnapshot(copy->holder, snapshot) &&
 		   !TransactionIdIsCurrentTransactionId(copy->holder);
-}
-
-/* Copies a partition that shows the work of every transaction that "snapshot" sees. */
-EntryCopy *
-reader_copy_partition(const Store *store, KeyTable *table, int number, Snapshot snapshot,
-					  uint32 *count)
-{
-	for (;;)
-	{
-		EntryCopy *entries = keytable_copy_partition(table, &store->priv->packing, number, count);
-		uint32 i = 0;
-
-		CHECK_FOR_INTERRUPTS();
-		while (i < *count && !is_unpublished(&entries[i], snapshot))
-			i++;
-		if (i == *count)
-			return entries;
-		keylock_await(table, entries[i].holder);
-		pfree(entries);
-	}
 }
 
 /* Sets "row" to what the snapshot sees of this transaction's writes to a held key, if anything. */
@@ -129,161 +188,147 @@ read_own_write(const SnapshotReader *reader, const Writer *writer, uint32 index,
 	return true;
 }
 
-typedef enum Visibility
+typedef enum Answer
 {
-	READ_CERTAIN,
-	READ_MISSING, /* so the snapshot has no state either, if it sees all removals */
-	READ_TOO_NEW
-} Visibility;
+	ANSWER_FOUND,
+	ANSWER_COLD,  /* the snapshot sees the key's last write, which is only on disk */
+	ANSWER_UNSURE /* there may be a write that the snapshot does not see */
+} Answer;
 
-/*
- * Can the snapshot use this copy, for which is_unpublished is false?  If this transaction has
- * written the key, the copy's row is replaced by what the snapshot sees of that.
- */
-static inline Visibility
-check_visibility(SnapshotReader *reader, const Writer *writer, EntryCopy *copy)
+static Answer
+look_up_in_table(const SnapshotReader *reader, KeyTable *table, const Writer *writer,
+				 const PackedKey *key, PackedRow *row)
 {
-	if (TransactionIdIsValid(copy->holder))
-	{
-		bool own = writer_holds(writer, copy);
-
-		if (own && read_own_write(reader, writer, copy->held, &copy->row))
-			return READ_CERTAIN;
-
-		/*
-		 * The holder may already have checked for conflicting readers.  A scan of the changelog
-		 * lets PostgreSQL find the conflict instead.
-		 */
-		if (!own && IsolationIsSerializable())
-			return READ_TOO_NEW;
-	}
-	if (!copy->row.state.exists)
-		return READ_MISSING;
-	if (copy->writer != reader->seen && !visibility_sees(reader->snapshot, copy->writer))
-		return READ_TOO_NEW;
-	reader->seen = copy->writer;
-	return READ_CERTAIN;
-}
-
-/* Returns false if shared memory cannot answer. */
-static bool
-lookup_in_table(SnapshotReader *reader, KeyTable *table, const PackedKey *key, PackedRow *row)
-{
-	Visibility visibility = READ_MISSING;
 	EntryCopy copy;
 
-	row->state.exists = false;
-	keytable_prefetch(table, key->hash);
-	while (keytable_copy_key(table, &reader->store->priv->packing, key, &copy))
+	for (;;)
 	{
+		keytable_copy_key(table, &reader->store->priv->packing, key, &copy);
 		if (!is_unpublished(&copy, reader->snapshot))
-		{
-			visibility = check_visibility(reader, xact_find_writer(table), &copy);
-			*row = copy.row;
 			break;
-		}
 		keylock_await(table, copy.holder);
 	}
-	return visibility == READ_CERTAIN ||
-		   (visibility == READ_MISSING && visibility_sees_removals(reader->snapshot, table));
+	if (TransactionIdIsValid(copy.holder))
+	{
+		bool own = writer_holds(writer, &copy);
+
+		if (own && read_own_write(reader, writer, copy.index_or_tick, row))
+			return ANSWER_FOUND;
+
+		/* The holder may already have checked for conflicting readers. */
+		if (!own && IsolationIsSerializable())
+			return ANSWER_UNSURE;
+	}
+	if (TransactionIdIsValid(copy.writer) ?
+			!visibility_sees(reader->snapshot, copy.writer) :
+			!visibility_sees_through(reader->snapshot, copy.gone_xid))
+		return ANSWER_UNSURE;
+	*row = copy.row;
+	return copy.known ? ANSWER_FOUND : ANSWER_COLD;
+}
+
+static void
+look_up_on_disk(SnapshotReader *reader, const Writer *writer, const PackedKey *key, Answer answer,
+				PackedRow *row)
+{
+	Changelog log;
+	Found found;
+
+	changelog_open(&log, reader->store, reader->snapshot, AccessShareLock);
+	list_runs(reader, &log, writer);
+	if (answer == ANSWER_UNSURE && IsolationIsSerializable() && changelog_has_index(&log))
+		note_conflicts(reader, &log, key);
+	runs_look_up(&log, reader->set->runs, reader->set->nruns, key, &found);
+	changelog_close(&log);
+	*row = found.row;
+	reader->counts.misses++;
 }
 
 /* Returns whether the key has a state.  The row lasts as long as the current memory context. */
 bool
 reader_lookup(SnapshotReader *reader, const PackedKey *key, PackedRow *row)
 {
-	KeyTable *table = table_if_any(reader);
-
-	if ((table == NULL || !lookup_in_table(reader, table, key, row)) &&
-		!replay_lookup(reader->replay, key, row))
-		return false;
-	return is_live(reader, &row->state);
-}
-
-/* Makes the next partition the batch.  Returns false if shared memory cannot answer. */
-static bool
-read_partition(SnapshotReader *reader, KeyTable *table)
-{
+	KeyTable *table = load_find_table(reader->store);
 	const Writer *writer = xact_find_writer(table);
-	uint32 count;
+	Answer answer =
+		table != NULL ? look_up_in_table(reader, table, writer, key, row) : ANSWER_UNSURE;
 
-	reader->batch =
-		reader_copy_partition(reader->store, table, reader->partition, reader->snapshot, &count);
-	for (uint32 i = 0; i < count; i++)
-	{
-		if (check_visibility(reader, writer, &reader->batch[i]) == READ_TOO_NEW)
-			return false;
-	}
-	if (!visibility_sees_removals(reader->snapshot, table))
-		return false;
-	reader->count = count;
-	reader->partition++;
-	return true;
+	if (answer == ANSWER_FOUND)
+		reader->counts.hits++;
+	else
+		look_up_on_disk(reader, writer, key, answer, row);
+	return row->state.exists && !is_expired(reader, row->state.updated_at);
 }
 
-static void
-read_replay(SnapshotReader *reader, const Writer *writer)
+/* The scan takes a copy of this transaction's versions, so a later spill does not disturb it. */
+static pg_noinline void
+begin_scan(SnapshotReader *reader)
 {
-	PackedRow row;
-
-	if (reader->replayed == NULL)
-	{
-		for (uint32 i = 0; writer != NULL && i < writer->nheld; i++)
-		{
-			if (read_own_write(reader, writer, i, &row))
-				replay_override(reader->replay, &row);
-		}
-		reader->replayed = replay_rows(reader->replay, &reader->nreplayed);
-	}
-	reader->count = reader->nreplayed;
-	reader->in_replay = true;
-}
-
-/* Returns false at the end of the scan. */
-static pg_noinline bool
-read_more(SnapshotReader *reader)
-{
+	Writer *writer = xact_find_writer(load_find_table(reader->store));
 	MemoryContext previous;
-	KeyTable *table;
+	Changelog log;
+	RunSet scanned;
 
-	if (reader->in_replay || reader->partition == TABLE_PARTITIONS)
-		return false;
-	if (reader->batch_context == NULL)
-		reader->batch_context =
-			AllocSetContextCreate(reader->context, "stream_state scan", ALLOCSET_DEFAULT_SIZES);
-	MemoryContextReset(reader->batch_context);
-	previous = MemoryContextSwitchTo(reader->batch_context);
-	reader->next = reader->count = 0;
-	table = table_if_any(reader);
-	if (table == NULL || reader->replayed != NULL || !read_partition(reader, table))
-		read_replay(reader, xact_find_writer(table));
+	reset_context(reader, &reader->scan_context);
+	previous = MemoryContextSwitchTo(reader->scan_context);
+	changelog_open(&log, reader->store, reader->snapshot, AccessShareLock);
+	list_runs(reader, &log, writer);
+	if (IsolationIsSerializable() && changelog_has_index(&log))
+		note_conflicts(reader, &log, NULL);
+
+	scanned = *reader->set;
+	if (writer != NULL && writer->nheld > 0)
+	{
+		reader->own = local_create();
+		changes_write(writer, &log, &(ChangeRange){.before = reader->command}, reader->own);
+		runs_add_local(&scanned, reader->own);
+	}
+	reader->scan = runscan_begin(&log, scanned.runs, scanned.nruns, 0, HASH_LIMIT, false);
+	reader->counts.runs = Max(reader->counts.runs, reader->set->nruns);
+	changelog_close(&log);
 	MemoryContextSwitchTo(previous);
-	return true;
 }
 
-/* The next key that has a state, in no order, or NULL.  The row lasts until the next call. */
-const PackedRow *
-reader_next(SnapshotReader *reader)
+/* Reads the next key that has a state, in no useful order.  It lasts until the next call. */
+bool
+reader_next(SnapshotReader *reader, Record *record)
 {
-	while (reader->next < reader->count || read_more(reader))
+	if (unlikely(reader->scan == NULL))
+		begin_scan(reader);
+	while (runscan_next(reader->scan, record))
 	{
-		const PackedRow *row;
-
-		if (reader->count == 0)
-			continue;
-		row = reader->in_replay ? &reader->replayed[reader->next++] :
-								  &reader->batch[reader->next++].row;
-		if (is_live(reader, &row->state) &&
-			(!reader->in_replay || keytable_partition_number(row->key.hash) >= reader->partition))
-			return row;
+		if (!record->removed && !is_expired(reader, record_updated_at(reader->store, record)))
+			return true;
 	}
-	return NULL;
+	return false;
 }
 
 void
 reader_rewind(SnapshotReader *reader)
 {
-	reader->partition = 0;
-	reader->in_replay = false;
-	reader->next = reader->count = 0;
+	if (reader->own != NULL)
+		local_close(reader->own);
+	reader->own = NULL;
+	reader->scan = NULL;
+}
+
+const ReaderCounts *
+reader_counts(const SnapshotReader *reader)
+{
+	return &reader->counts;
+}
+
+/* Closes any temporary files, and adds to the store's statistics. */
+void
+reader_end(SnapshotReader *reader)
+{
+	Registered *registered = reader->store->priv->registered;
+
+	reader_rewind(reader);
+	if (reader->set != NULL)
+		runs_close(reader->set);
+	if (registered != NULL && reader->counts.hits > 0)
+		pg_atomic_fetch_add_u64(&registered->counters[COUNTER_HITS], reader->counts.hits);
+	if (registered != NULL && reader->counts.misses > 0)
+		pg_atomic_fetch_add_u64(&registered->counters[COUNTER_MISSES], reader->counts.misses);
 }

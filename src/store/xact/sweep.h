@@ -17,9 +17,9 @@ typedef struct Sweep
 	uint64 expired;	 /* states ended, less any that were set aside */
 } Sweep;
 
-extern SweepRule sweep_rule(KeyTable *table, int64 ttl);
 extern int64 sweep_wait(KeyTable *table, int64 ttl);
 extern int sweep_batch(Store *store, Sweep *sweep, int room);
+extern int sweep_cold_batch(Store *store, Sweep *sweep, uint64 *hash, int room);
 extern uint64 sweep_store(Store *store, const TimestampTz *as_of);
 
 #endif /* STREAM_STATE_SWEEP_H */

@@ -12,14 +12,19 @@
 #include "postgres.h"
 
 #include "access/xact.h"
+#include "store/memory/cold.h"
 #include "utils/memutils.h"
 
 #include "store/xact/writer.h"
+
+/* A transaction's new states may take as much local memory as the arena has, and at least this. */
+#define MIN_IMAGE_LIMIT (UINT64CONST(256) * 1024 * 1024)
 
 typedef struct Pin
 {
 	dlist_node node;
 	CommandId command;
+	Oid changed_store; /* that it updates or deletes from, if any */
 	MemoryContextCallback on_reset;
 } Pin;
 
@@ -52,7 +57,7 @@ writer_create(Store *store, KeyTable *table)
 	writer->journal_room = 8;
 	writer->journal =
 		MemoryContextAlloc(TopTransactionContext, writer->journal_room * sizeof(uint32));
-	writer->effects.latest_event = DT_NOBEGIN;
+	writer->effects = NO_EFFECTS;
 	enter_level(writer, GetCurrentTransactionNestLevel());
 	return writer;
 }
@@ -79,13 +84,94 @@ unpin(void *pin)
 
 /* Keeps the versions that a snapshot of "command" sees, for as long as "context" lasts. */
 void
-writer_pin_versions(CommandId command, MemoryContext context)
+writer_pin_versions(CommandId command, Oid changed_store, MemoryContext context)
 {
 	Pin *pin = MemoryContextAlloc(context, sizeof(Pin));
 
-	*pin = (Pin){.command = command, .on_reset = {.func = unpin, .arg = pin}};
+	*pin = (Pin){.command = command,
+				 .changed_store = changed_store,
+				 .on_reset = {.func = unpin, .arg = pin}};
 	dlist_push_head(&pins, &pin->node);
 	MemoryContextRegisterResetCallback(context, &pin->on_reset);
+}
+
+/* Is an UPDATE or DELETE on the store running?  It goes by the versions to change no row twice. */
+bool
+writer_is_being_changed(const Writer *writer)
+{
+	dlist_iter iter;
+
+	dlist_foreach(iter, &pins)
+	{
+		if (dlist_container(Pin, node, iter.cur)->changed_store == writer->store->relid)
+			return true;
+	}
+	return false;
+}
+
+/* The first command after "after" whose snapshot may be in use, or InvalidCommandId. */
+CommandId
+writer_next_pinned(CommandId after)
+{
+	CommandId next =
+		GetCurrentCommandId(false) > after ? GetCurrentCommandId(false) : InvalidCommandId;
+	dlist_iter iter;
+
+	dlist_foreach(iter, &pins)
+	{
+		CommandId command = dlist_container(Pin, node, iter.cur)->command;
+
+		if (command > after)
+			next = Min(next, command);
+	}
+	return next;
+}
+
+static inline Size
+image_size(const Writer *writer, const PackedState *state)
+{
+	return state->exists && !writer->table->state_by_value ? packed_image_size(state->datum) : 0;
+}
+
+/* Gives a state a copy of its image that lasts until free_image, or the transaction's end. */
+static inline void
+keep_image(Writer *writer, PackedState *state)
+{
+	Size size = image_size(writer, state);
+
+	if (size == 0)
+		return;
+	if (unlikely(writer->image_bytes + size > Max(arena_size(), MIN_IMAGE_LIMIT)))
+		arena_report_full(writer->store->name);
+	state->datum = PointerGetDatum(memcpy(MemoryContextAlloc(TopTransactionContext, size),
+										  DatumGetPointer(state->datum), size));
+	writer->image_bytes += size;
+}
+
+static inline void
+free_image(Writer *writer, const PackedState *state)
+{
+	Size size = image_size(writer, state);
+
+	if (size > 0)
+		pfree(DatumGetPointer(state->datum));
+	writer->image_bytes -= size;
+}
+
+/* Gives a key that was claimed without its state a copy of the one on disk. */
+void
+writer_set_fetched(Writer *writer, uint32 index, const PackedState *state, TransactionId xid,
+				   bool exact)
+{
+	HeldKey *held = &writer->held[index];
+	PackedState kept = *state;
+
+	Assert(!held->committed.state.exists && held->newest.level == 0);
+	keep_image(writer, &kept);
+	held->committed.state = kept;
+	held->writer = xid;
+	held->exact = exact;
+	held->fetched = true;
 }
 
 /* Does a running query see "version", which "newer" replaced? */
@@ -118,7 +204,7 @@ trim_versions(Writer *writer, HeldKey *held)
 			break;
 		newer->command = version->command;
 		newer->older = version->older;
-		keytable_free_state(writer->table, &version->state);
+		free_image(writer, &version->state);
 		pfree(version);
 	}
 }
@@ -150,13 +236,12 @@ writer_write(Writer *writer, uint32 index, PackedState state, CommandId command)
 	}
 	if (!replaces && held->newest.level != 0)
 		older = MemoryContextAlloc(TopTransactionContext, sizeof(Version));
-	if (!keytable_share_state(writer->table, &state))
-		arena_report_full(writer->store->name);
+	keep_image(writer, &state);
 
 	held->last_write = ++writer->last_write;
 	if (replaces)
 	{
-		keytable_free_state(writer->table, &held->newest.state);
+		free_image(writer, &held->newest.state);
 		held->newest.state = state;
 		held->newest.by_function = by_function;
 		return;
@@ -188,7 +273,7 @@ undo_versions(Writer *writer, HeldKey *held, int level)
 	{
 		Version *older = held->newest.older;
 
-		keytable_free_state(writer->table, &held->newest.state);
+		free_image(writer, &held->newest.state);
 		held->newest = older != NULL ? *older : (Version){0};
 		if (older != NULL)
 			pfree(older);
@@ -207,12 +292,22 @@ writer_unwrite(Writer *writer, uint32 index)
 		writer->njournal--;
 }
 
-/* Frees the images of all but a key's newest version, as the transaction ends. */
+/*
+ * Lets go of the key that was locked last.  "written" is NULL, or its latest state if this
+ * transaction has put that into the changelog.  Cannot fail.
+ */
 void
-writer_forget_history(Writer *writer, HeldKey *held)
+writer_release_last(Writer *writer, const PackedState *written, const Stamp *stamp)
 {
-	for (const Version *version = held->newest.older; version != NULL; version = version->older)
-		keytable_free_state(writer->table, &version->state);
+	HeldKey *held = &writer->held[--writer->nheld];
+
+	if (written != NULL)
+		keytable_release_to_disk(writer->table, &held->committed.key, written, stamp);
+	else
+		keytable_release(writer->table, &held->committed.key, NULL, stamp);
+	undo_versions(writer, held, 1);
+	if (held->fetched)
+		free_image(writer, &held->committed.state);
 }
 
 /*
@@ -235,6 +330,7 @@ writer_commit_level(Writer *writer, int level)
 	Savepoint *savepoint = writer->savepoint;
 	uint32 kept = savepoint->njournal;
 
+	writer->spilled_level = Min(writer->spilled_level, level - 1);
 	if (savepoint->level != level)
 		return;
 	for (uint32 i = savepoint->njournal; i < writer->njournal; i++)
@@ -262,21 +358,22 @@ writer_commit_level(Writer *writer, int level)
 bool
 writer_abort_level(Writer *writer, int level)
 {
+	/* What memory knows of the cold keys may stem from writes that are now undone. */
+	if (writer->spilled_level >= level)
+	{
+		cold_forget(writer->table);
+		writer->spilled_level = level - 1;
+	}
 	while (writer->savepoint != NULL && writer->savepoint->level >= level)
 	{
 		Savepoint *savepoint = writer->savepoint;
-		Tick now = prepared_release_tick(writer->table);
+		Stamp stamp = keytable_stamp(writer->table, InvalidTransactionId);
 
 		while (writer->njournal > savepoint->njournal)
 			undo_versions(writer, &writer->held[writer->journal[--writer->njournal]],
 						  savepoint->level);
 		while (writer->nheld > savepoint->nheld)
-		{
-			HeldKey *held = &writer->held[--writer->nheld];
-
-			undo_versions(writer, held, 1);
-			keytable_release(writer->table, &held->committed.key, NULL, InvalidTransactionId, now);
-		}
+			writer_release_last(writer, NULL, &stamp);
 		writer->effects = savepoint->effects;
 		writer->savepoint = savepoint->outer;
 		pfree(savepoint);

@@ -9,7 +9,7 @@
 #include "store/memory/prepared.h"
 #include "store/memory/visibility.h"
 
-/* A state that this transaction has written.  Its image is already in the arena. */
+/* A state that this transaction has written.  Its image is in local memory. */
 typedef struct Version
 {
 	PackedState state;
@@ -21,10 +21,12 @@ typedef struct Version
 
 typedef struct HeldKey
 {
-	PackedRow committed; /* its images are in the arena */
+	PackedRow committed; /* its images are in the arena, except a state that was fetched */
 	Version newest;
-	TransactionId writer; /* of the committed state */
+	TransactionId writer; /* this and "exact" are as in an Entry */
 	uint32 last_write;	  /* the number of our last write to it, which reveals a nested one */
+	bool exact;
+	bool fetched; /* from disk?  Then its entry is a placeholder */
 } HeldKey;
 
 /* What a rollback returns to: how a writer stood when a level of nesting first used it. */
@@ -63,7 +65,17 @@ typedef struct Writer
 	uint32 recorded_after;
 	struct Additions *recorded; /* in that row's undo log */
 
-	struct Replay *replay; /* for keylock.c, under REPEATABLE READ and above */
+	/* For spill.c.  The first counts roughly, and only up. */
+	uint64 held_bytes;
+	uint64 image_bytes; /* in local memory */
+	uint64 spill_at;	/* when the two add up to this */
+	int spilled_level;	/* the deepest that has spilled, or 0 */
+
+	/* The command after this transaction last spilled or merged, or 0. */
+	CommandId rewritten_at;
+
+	/* For fetch.c: the runs of the latest snapshot, and of an earlier one. */
+	struct KnownRuns *known_runs[2];
 } Writer;
 
 extern Writer *writer_create(Store *store, KeyTable *table);
@@ -71,11 +83,15 @@ extern void writer_reserve(Writer *writer, uint32 nkeys);
 extern void writer_write(Writer *writer, uint32 index, PackedState state, CommandId command);
 extern void writer_unwrite(Writer *writer, uint32 index);
 extern const PackedState *writer_version_seen(const HeldKey *held, CommandId command);
-extern void writer_pin_versions(CommandId command, MemoryContext context);
+extern void writer_pin_versions(CommandId command, Oid changed_store, MemoryContext context);
+extern bool writer_is_being_changed(const Writer *writer);
+extern CommandId writer_next_pinned(CommandId after);
+extern void writer_set_fetched(Writer *writer, uint32 index, const PackedState *state,
+							   TransactionId xid, bool exact);
+extern void writer_release_last(Writer *writer, const PackedState *written, const Stamp *stamp);
 
 extern void writer_commit_level(Writer *writer, int level);
 extern bool writer_abort_level(Writer *writer, int level);
-extern void writer_forget_history(Writer *writer, HeldKey *held);
 extern void writer_report_counts(Writer *writer);
 
 /* Records a key that was just claimed, in room that writer_reserve made.  Cannot fail. */
@@ -83,7 +99,10 @@ static inline void
 writer_hold(Writer *writer, const EntryCopy *claimed)
 {
 	Assert(writer->nheld < writer->held_room);
-	writer->held[writer->nheld++] = (HeldKey){.committed = claimed->row, .writer = claimed->writer};
+	writer->held[writer->nheld++] =
+		(HeldKey){.committed = claimed->row, .writer = claimed->writer, .exact = claimed->exact};
+	writer->held_bytes +=
+		sizeof(Entry) * 3 / 2 + packed_row_size(&writer->store->priv->packing, &claimed->row);
 }
 
 /* Is this writer the holder of a key that is held? */
@@ -92,13 +111,13 @@ writer_holds(const Writer *writer, const EntryCopy *copy)
 {
 	const PackedKey *key;
 
-	if (writer == NULL || copy->held >= writer->nheld)
+	if (writer == NULL || copy->index_or_tick >= writer->nheld)
 		return false;
-	key = &writer->held[copy->held].committed.key;
+	key = &writer->held[copy->index_or_tick].committed.key;
 	return key->datum == copy->identity && key->isnull == copy->row.key.isnull;
 }
 
-/* A held key with its latest state.  The images are in the arena. */
+/* A held key with its latest state.  The images belong to the writer or the arena. */
 static inline PackedRow
 writer_row(const Writer *writer, uint32 index)
 {
@@ -106,6 +125,13 @@ writer_row(const Writer *writer, uint32 index)
 
 	return (PackedRow){held->committed.key,
 					   held->newest.level != 0 ? held->newest.state : held->committed.state};
+}
+
+/* A key that was made and removed within the transaction has not changed. */
+static inline bool
+writer_has_changed(const HeldKey *held)
+{
+	return held->newest.level != 0 && (held->newest.state.exists || held->committed.state.exists);
 }
 
 /* False once this transaction has truncated or dropped the store that the writer was for. */

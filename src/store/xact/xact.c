@@ -3,9 +3,10 @@
  *		Tying stores to the transaction: commit, prepare, rollback and savepoints.
  *
  * Before the commit record, each writer appends its keys' last states to the changelog.  After it,
- * the writer publishes them in shared memory and lets the keys go; nothing there can fail, because
- * the memory was taken at each write.  Between the two the commit is visible and the keys are still
- * held, so others must look at the holder, never just at whether its transaction has ended.
+ * the writer publishes them in shared memory and lets the keys go.  Nothing there can fail, because
+ *a state that finds no room is simply left on disk.  Between the two the commit is visible and the
+ *keys are still held, so others must look at the holder, never just at whether its transaction has
+ *ended.
  *
  * TRUNCATE, DROP and a restore detach a store's table, under an exclusive lock.  The next use loads
  * a new one, and the transaction's end frees the old one at a commit, or the new at a rollback.
@@ -15,15 +16,18 @@
 #include "access/xact.h"
 #include "miscadmin.h"
 #include "storage/lmgr.h"
+#include "store/memory/evict.h"
+#include "store/xact/commit.h"
+#include "store/xact/fetch.h"
+#include "store/xact/load.h"
 #include "utils/inval.h"
 #include "utils/memutils.h"
 #include "utils/snapmgr.h"
 #include "utils/syscache.h"
 
 #include "common/hold.h"
-#include "store/disk/changelog.h"
-#include "store/disk/load.h"
 #include "store/memory/notify.h"
+#include "store/xact/compact.h"
 #include "store/xact/xact.h"
 
 typedef struct Detached
@@ -68,8 +72,7 @@ xact_begin_writing(Store *store)
 		elog(ERROR, "cannot write to store \"%s\" this late in a commit", store->name);
 
 	hold_relation(store->relid, AccessShareLock);
-	hold_relation(store->priv->changelog, RowExclusiveLock);
-	table = load_table(store, true);
+	table = load_table(store);
 	writer = xact_find_writer(table);
 	if (writer == NULL)
 	{
@@ -105,6 +108,10 @@ xact_detach_table(Oid relid)
 		record->table = registry_swap_table(registered, NULL);
 	detached = record;
 	xact_epoch++;
+
+	/* Outside the registry, nobody could reclaim its memory. */
+	if (record->table != NULL)
+		evict_all(record->table);
 }
 
 static bool
@@ -135,70 +142,6 @@ reattach_tables(int level)
 		replace_table(detached->relid, detached->table);
 }
 
-/*
- * The sequence number for a commit's changelog rows.  It is taken while the keys are held, so a
- * key's later writer has the larger number.  It is never less than the time, so that a write also
- * outranks the rows of an older dump that is restored after it.
- */
-static int64
-next_sequence(KeyTable *table)
-{
-	uint64 now = (uint64) GetCurrentTransactionStartTimestamp();
-	uint64 last = pg_atomic_read_u64(&table->last_sequence);
-	uint64 next;
-
-	do
-		next = Max(last + 1, now);
-	while (!pg_atomic_compare_exchange_u64(&table->last_sequence, &last, next));
-	return (int64) next;
-}
-
-/* A key that was made and removed within the transaction has not changed. */
-static inline bool
-has_changed(const HeldKey *held)
-{
-	return held->newest.level != 0 && (held->newest.state.exists || held->committed.state.exists);
-}
-
-static void
-write_changelog(Writer *writer)
-{
-	static const ChangeKind kinds[] = {CHANGE_REMOVE, CHANGE_PUT, CHANGE_AHEAD};
-	ChangeBuilder *builders[lengthof(kinds)] = {NULL};
-	int64 sequence = next_sequence(writer->table);
-	CommitEffects *effects = &writer->effects;
-	bool only_read = false;
-
-	Assert(CheckRelationOidLockedByMe(writer->store->priv->changelog, RowExclusiveLock, true));
-	for (uint32 i = 0; i < writer->nheld; i++)
-	{
-		PackedRow row = writer_row(writer, i);
-		int kind = 0;
-
-		if (!has_changed(&writer->held[i]))
-		{
-			only_read = true;
-			continue;
-		}
-		if (row.state.exists)
-			kind = changelog_is_ahead(writer->store, &row.state, effects->latest_event) ? 2 : 1;
-		if (builders[kind] == NULL)
-			builders[kind] = changelog_begin(writer->store, kinds[kind], sequence);
-		changelog_add(builders[kind], &row);
-	}
-	for (size_t i = 0; i < lengthof(builders); i++)
-		effects->changelog_bytes += builders[i] != NULL ? changelog_end(builders[i]) : 0;
-
-	effects->xid = U64FromFullTransactionId(GetTopFullTransactionIdIfAny());
-	effects->removes = builders[0] != NULL;
-	if (effects->removes)
-		effects->removal_ticket = visibility_removal_ticket(writer->table);
-
-	/* A key that is held but not written was read, and no later writer would know it otherwise. */
-	if (only_read && IsolationIsSerializable())
-		changelog_note_read(writer->store, GetTransactionSnapshot());
-}
-
 static pg_noinline void
 before_commit(bool preparing)
 {
@@ -214,53 +157,19 @@ before_commit(bool preparing)
 
 		if (!writer_is_current(writer))
 			continue;
-		write_changelog(writer);
+		if (!preparing)
+			compact_if_overdue(writer);
+		commit_write(writer);
 
 		/*
 		 * After a prepare, nothing could tell whether the detached table or the new one is right.
 		 * So both are freed, and the store is loaded afresh.
 		 */
-		if (!preparing || was_detached(writer->store->relid))
-			continue;
-		if ((writer->prepared = prepared_alloc(writer->nheld)) == NULL)
-			arena_report_full(writer->store->name);
+		if (preparing && !was_detached(writer->store->relid))
+			commit_reserve_prepared(writer);
 	}
 	MemoryContextSwitchTo(previous);
 	PopActiveSnapshot();
-}
-
-static void
-publish(Writer *writer)
-{
-	Tick now = prepared_release_tick(writer->table);
-
-	prepared_publish_effects(writer->table, &writer->effects);
-	for (uint32 i = 0; i < writer->nheld; i++)
-	{
-		HeldKey *held = &writer->held[i];
-
-		if (i + PREFETCH_DISTANCE < writer->nheld)
-			keytable_prefetch(writer->table, held[PREFETCH_DISTANCE].committed.key.hash);
-		writer_forget_history(writer, held);
-		keytable_release(writer->table, &held->committed.key,
-						 has_changed(held) ? &held->newest.state : NULL,
-						 (TransactionId) writer->effects.xid, now);
-	}
-}
-
-static void
-hand_over(Writer *writer)
-{
-	writer->prepared->effects = writer->effects;
-	for (uint32 i = 0; i < writer->nheld; i++)
-	{
-		HeldKey *held = &writer->held[i];
-
-		writer_forget_history(writer, held);
-		writer->prepared->keys[i] =
-			(PreparedKey){held->committed.key, held->newest.state, has_changed(held), true};
-	}
-	prepared_hand_over(writer->table, writer->prepared);
 }
 
 static void
@@ -268,9 +177,9 @@ end_writer(Writer *writer, XactEvent event)
 {
 	writer_report_counts(writer);
 	if (event == XACT_EVENT_COMMIT && writer_is_current(writer))
-		publish(writer);
+		commit_publish(writer);
 	else if (event == XACT_EVENT_PREPARE && writer->prepared != NULL)
-		hand_over(writer);
+		commit_hand_over(writer);
 	else
 	{
 		if (writer->prepared != NULL)
@@ -337,6 +246,7 @@ abort_subtransaction(int level)
 		Writer *writer = lfirst(cell);
 		bool survives = writer_abort_level(writer, level);
 
+		fetch_forget_runs(writer);
 		notify_table(writer->table);
 		if (survives)
 			continue;
@@ -364,7 +274,7 @@ void
 xact_begin_query(const QueryDesc *query)
 {
 	if (writers != NIL && query->snapshot != InvalidSnapshot)
-		writer_pin_versions(query->snapshot->curcid, query->estate->es_query_cxt);
+		writer_pin_versions(query->snapshot->curcid, InvalidOid, query->estate->es_query_cxt);
 }
 
 static void

@@ -1,6 +1,6 @@
 /*
  * jobs.h
- *		A store's background jobs: loading, expiry, retrying rejected states, and compaction.
+ *		The list of a store's background jobs.
  */
 #ifndef STREAM_STATE_STORE_JOBS_H
 #define STREAM_STATE_STORE_JOBS_H

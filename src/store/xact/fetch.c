@@ -1,0 +1,122 @@
+/*
+ * fetch.c
+ *		Reading from disk what a writer needs to know about a key that it holds.
+ *
+ * Nobody else can write the key meanwhile, so the latest snapshot shows its latest state.  A
+ * transaction that misses many keys lists the runs again only when its snapshot has changed.
+ */
+#include "postgres.h"
+
+#include "utils/memutils.h"
+#include "utils/snapmgr.h"
+
+#include "store/xact/fetch.h"
+
+/* Two snapshots that agree in these see the same rows of the changelog. */
+typedef struct SnapshotId
+{
+	TransactionId xmin;
+	TransactionId xmax;
+	uint32 nrunning;
+	CommandId command;
+} SnapshotId;
+
+typedef struct KnownRuns
+{
+	MemoryContext context;
+	SnapshotId snapshot;
+	bool with_tail;
+	RunSet *set; /* NULL if none is known */
+} KnownRuns;
+
+enum
+{
+	LATEST,
+	EARLIER
+};
+
+static const RunSet *
+known_runs(Writer *writer, int which, Changelog *log, bool with_tail)
+{
+	Snapshot snapshot = log->snapshot;
+	SnapshotId id = {snapshot->xmin, snapshot->xmax, snapshot->xcnt,
+					 Min(snapshot->curcid, writer->rewritten_at)};
+	KnownRuns *known = writer->known_runs[which];
+	MemoryContext previous;
+
+	if (known == NULL)
+	{
+		known = MemoryContextAllocZero(TopTransactionContext, sizeof(KnownRuns));
+		known->context = AllocSetContextCreate(TopTransactionContext, "stream_state runs",
+											   ALLOCSET_DEFAULT_SIZES);
+		writer->known_runs[which] = known;
+	}
+	if (known->set != NULL && memcmp(&known->snapshot, &id, sizeof(id)) == 0 &&
+		(known->with_tail || !with_tail))
+		return known->set;
+
+	*known = (KnownRuns){known->context, id, with_tail};
+	MemoryContextReset(known->context);
+	previous = MemoryContextSwitchTo(known->context);
+	known->set = which == LATEST ? runs_list_loaded(log, writer->table, with_tail) :
+								   runs_list(log, with_tail);
+	MemoryContextSwitchTo(previous);
+	return known->set;
+}
+
+/* Call after a rollback to a savepoint, which may have taken rows out of the changelog. */
+void
+fetch_forget_runs(Writer *writer)
+{
+	for (size_t i = 0; i < lengthof(writer->known_runs); i++)
+	{
+		if (writer->known_runs[i] == NULL)
+			continue;
+		MemoryContextDelete(writer->known_runs[i]->context);
+		pfree(writer->known_runs[i]);
+		writer->known_runs[i] = NULL;
+	}
+}
+
+/*
+ * Reads the state of a key that was just claimed without one, into "found" and the writer.  The
+ * tail can be skipped if all that has left the key's partition had been flushed.
+ */
+void
+fetch_state(Writer *writer, uint32 index, const EntryCopy *claimed, Found *found)
+{
+	bool with_tail = claimed->gone_epoch >= pg_atomic_read_u64(&writer->table->flushed_epoch);
+	const RunSet *set;
+	Changelog log;
+	int skipped;
+
+	pg_read_barrier();
+	PushActiveSnapshot(GetLatestSnapshot());
+	changelog_open(&log, writer->store, GetActiveSnapshot(), NoLock);
+	set = known_runs(writer, LATEST, &log, with_tail);
+	skipped = with_tail ? 0 : set->ntail;
+	runs_look_up(&log, set->runs + skipped, set->nruns - skipped, &claimed->row.key, found);
+	changelog_close(&log);
+	PopActiveSnapshot();
+
+	writer_set_fetched(writer, index, &found->row.state, found->writer, found->exact);
+	writer->counts[COUNTER_MISSES]++;
+}
+
+/* Reads a held key's state as an earlier snapshot sees it.  Returns false if it cannot. */
+bool
+fetch_earlier_state(Writer *writer, uint32 index, Snapshot snapshot, PackedState *state)
+{
+	const RunSet *set;
+	Changelog log;
+	Found found;
+
+	PushActiveSnapshot(snapshot);
+	changelog_open(&log, writer->store, GetActiveSnapshot(), NoLock);
+	set = known_runs(writer, EARLIER, &log, true);
+	runs_look_up(&log, set->runs, set->nruns, &writer->held[index].committed.key, &found);
+	changelog_close(&log);
+	PopActiveSnapshot();
+	*state = found.row.state;
+	return set->converted;
+}
