@@ -12,6 +12,7 @@ TRUNCATE e RESTART IDENTITY;
 INSERT INTO e (k, t, v, f)
 SELECT k, n * 10, -n % 7, n / 3.0 FROM (VALUES (1, 1000), (2, 9000), (NULL, 9000)) s (k, size), generate_series(1 - size, 0) n $$;
 CREATE INDEX ON e (k, t, id);
+CREATE TABLE none (LIKE e INCLUDING INDEXES);
 CALL fill();
 ANALYZE e;
 -- The server's own count of what this transaction has read from a table, by any kind of scan.
@@ -69,6 +70,7 @@ INSERT INTO views VALUES
   ('ranks', 'SELECT k, t, rank() OVER r, dense_rank() OVER r FROM e WINDOW r AS (PARTITION BY k ORDER BY t)'),
   ('operator that forgets', 'SELECT k, t, id, state_transform(v, CASE WHEN v = 0 THEN 0 ELSE current(v) + v END) OVER w FROM e'),
   ('two levels', 'SELECT k, t, lead(t) OVER w FROM (SELECT *, lag(v) OVER w AS was FROM e) s WHERE v > was'),
+  ('filtered branches', 'SELECT k, t, lag(v) OVER w FROM (SELECT * FROM e WHERE v > 2 UNION ALL SELECT * FROM none WHERE v > 2) u'),
   ('latest', 'SELECT k, v FROM (SELECT *, row_number() OVER (PARTITION BY k ORDER BY t DESC, id DESC) FROM e) s WHERE row_number = 1'),
   ('earliest three', 'SELECT k, v FROM (SELECT *, row_number() OVER w FROM e) s WHERE 4 > row_number'),
   ('top three, unindexed', 'SELECT k, id FROM (SELECT *, row_number() OVER (PARTITION BY k ORDER BY f DESC, id) FROM e) s WHERE row_number <= 3'),
@@ -77,6 +79,17 @@ INSERT INTO views VALUES
 -- The second row at t = 10 replays only where it ties on all of the order.  Far back, only sums and
 -- ranks go on differing.  The update lifts a row into the top three, which no index can find.
 SELECT costs(name, query) FROM views;
+
+-- Where the rows have to be sorted, many changes to a key still read it only once.
+CREATE VIEW barred WITH (security_barrier) AS TABLE e;
+CREATE VIEW sorted AS SELECT k, t, lag(v) OVER (PARTITION BY k ORDER BY t, id) FROM barred;
+SELECT stream_state.materialize('sorted', 'sorted_now');
+BEGIN;
+SELECT rows_read('e') AS before \gset
+UPDATE e SET v = v + 1 WHERE k = 2 AND t = ANY (ARRAY(SELECT generate_series(-80000, 0, 2000)));
+SELECT rows_read('e') - :before < 2 * 19000, pg_temp.differences('sorted', 'sorted_now');
+COMMIT;
+DROP VIEW barred CASCADE;
 
 -- A running aggregate whose state cannot be saved keeps its rows, and the others still resume.
 CREATE TABLE few (k int, t int, v int, PRIMARY KEY (k, t));

@@ -17,6 +17,8 @@
 #include "catalog/pg_type.h"
 #include "nodes/makefuncs.h"
 #include "nodes/nodeFuncs.h"
+#include "optimizer/optimizer.h"
+#include "parser/parsetree.h"
 #include "rewrite/rewriteManip.h"
 
 #include "views/plan/scan.h"
@@ -50,6 +52,7 @@ struct KeyScan
 	ParamListInfo parameters; /* one for each of the lookup's columns */
 	List *ranges;			  /* of strings: those that are yet to be started */
 	QueryDesc *running;
+	bool sorted; /* has it had to sort all of a key's rows from some position on? */
 };
 
 static TargetEntry *
@@ -108,6 +111,65 @@ make_comparison(Expr *column, char test, const SortGroupClause *clause, int para
 								  (Expr *) value, InvalidOid, value->paramcollid);
 }
 
+/* Makes a branch of a UNION ALL give its rows in the order of some of its columns, which are Vars.
+ */
+static void
+sort_branch(Query *branch, List *columns, List *clauses)
+{
+	List *sort = copyObject(clauses);
+	ListCell *column;
+	ListCell *cell;
+
+	foreach(cell, branch->targetList)
+		lfirst_node(TargetEntry, cell)->ressortgroupref = lfirst_node(TargetEntry, cell)->resno;
+	forboth(column, columns, cell, sort)
+	{
+		const Var *var = lfirst(column);
+
+		if (exprType((Node *) get_tle_by_resno(branch->targetList, var->varattno)->expr) !=
+			var->vartype)
+			return;
+		lfirst_node(SortGroupClause, cell)->tleSortGroupRef = var->varattno;
+	}
+	branch->sortClause = sort;
+}
+
+/*
+ * Passes an order of a level's rows down to the branches of a UNION ALL.  The planner does not ask
+ * a branch that has a WHERE for any order, but does merge branches that come with one.
+ */
+static void
+push_order_down(const Query *level, List *columns, List *clauses)
+{
+	const RangeTblEntry *entry = NULL;
+	List *below = NIL;
+	ListCell *cell;
+
+	foreach(cell, columns)
+	{
+		const Var *var = lfirst(cell);
+
+		if (!IsA(var, Var) || var->varlevelsup > 0 || var->varattno <= 0 ||
+			var->varno != linitial_node(Var, columns)->varno)
+			return;
+		entry = rt_fetch(var->varno, level->rtable);
+		if (entry->rtekind != RTE_SUBQUERY)
+			return;
+		below = lappend(below, get_tle_by_resno(entry->subquery->targetList, var->varattno)->expr);
+	}
+	if (entry == NULL)
+		return;
+	if (entry->subquery->setOperations == NULL)
+		push_order_down(entry->subquery, below, clauses);
+	foreach(cell, entry->subquery->setOperations != NULL ? entry->subquery->rtable : NIL)
+	{
+		Query *branch = lfirst_node(RangeTblEntry, cell)->subquery;
+
+		if (branch != NULL && branch->setOperations == NULL)
+			sort_branch(branch, columns, clauses);
+	}
+}
+
 /* The planner does not know that IS NULL fixes a column, so an index's order needs it sorted by. */
 static Query *
 make_query(const Lookup *lookup, const char *tests)
@@ -130,6 +192,9 @@ make_query(const Lookup *lookup, const char *tests)
 			query->sortClause = lappend(query->sortClause, clause);
 		}
 	}
+	if (lookup->indexed)
+		push_order_down(query, get_sortgrouplist_exprs(query->sortClause, query->targetList),
+						query->sortClause);
 	return query;
 }
 
@@ -222,6 +287,22 @@ scan_begin(Lookup *lookup, Values key, Cut from)
 	return scan;
 }
 
+static bool
+has_sort(PlanState *node, void *unused)
+{
+	return IsA(node, SortState) || planstate_tree_walker(node, has_sort, NULL);
+}
+
+static void
+start_range(KeyScan *scan)
+{
+	CachedQuery *query = find_query(scan->lookup, linitial(scan->ranges));
+
+	scan->ranges = list_delete_first(scan->ranges);
+	scan->running = query_start(query, NULL, scan->parameters, 0);
+	scan->sorted |= query->access == ACCESS_IN_ORDER && has_sort(scan->running->planstate, NULL);
+}
+
 /* The next row, deformed, or NULL.  It lasts until the next call. */
 TupleTableSlot *
 scan_next(KeyScan *scan)
@@ -233,11 +314,16 @@ scan_next(KeyScan *scan)
 		scan_end(scan);
 		if (scan->ranges == NIL)
 			break;
-		scan->running = query_start(find_query(scan->lookup, linitial(scan->ranges)), NULL,
-									scan->parameters, 0);
-		scan->ranges = list_delete_first(scan->ranges);
+		start_range(scan);
 	}
 	return row;
+}
+
+/* Has it read little more than the rows that it has given? */
+bool
+scan_is_frugal(const KeyScan *scan)
+{
+	return scan->lookup->indexed && !scan->sorted;
 }
 
 void

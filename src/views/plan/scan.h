@@ -26,6 +26,7 @@ extern Lookup *scan_prepare(PlanCache *cache, Query *query, List *columns, List 
 							bool indexed);
 extern KeyScan *scan_begin(Lookup *lookup, Values key, Cut from);
 extern TupleTableSlot *scan_next(KeyScan *scan);
+extern bool scan_is_frugal(const KeyScan *scan);
 extern void scan_end(KeyScan *scan);
 
 #endif /* STREAM_STATE_VIEWS_PLAN_SCAN_H */

@@ -187,8 +187,8 @@ renew_checkpoint(Stretch *stretch)
 }
 
 /*
- * At a checkpoint that is kept, passes the changes before it and says whether to stop.  Without an
- * index on the order each stretch reads the whole key, so one has to do for all changes.
+ * At a checkpoint that is kept, passes the changes before it and says whether to stop.  Where no
+ * index gives the order each stretch reads much of the key, so one has to do for all changes.
  */
 static bool
 may_stop(Stretch *stretch)
@@ -201,7 +201,7 @@ may_stop(Stretch *stretch)
 	while (changes->current != NULL &&
 		   compare(stretch->pass, changes->position, stretch->old.position) <= 0)
 		changes_advance(changes);
-	return changes->current == NULL || (lookups->source_has_order && lookups->target_has_order);
+	return changes->current == NULL || (scan_is_frugal(stretch->rows) && lookups->target_has_order);
 }
 
 /*
