@@ -215,7 +215,8 @@ append_source_column(StringInfo columns, const Analysis *analysis, const Branch 
 						  nth);
 }
 
-/* The command that creates the best index for a branch, or NULL if its source determines no column.
+/*
+ * The command that creates the best index for a branch, or NULL if its source determines no column.
  */
 char *
 indexes_source_sql(const Analysis *analysis, const Branch *branch)

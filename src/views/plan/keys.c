@@ -82,7 +82,8 @@ origin_of(const Analysis *analysis, const Query *level, Node *expression)
 	return origin;
 }
 
-/* Where, among expressions of "level", a column of the key or the order is.  -1 if it is not there.
+/*
+ * Where, among expressions of "level", a column of the key or the order is.  -1 if it is not there.
  */
 static int
 find_column(const Analysis *analysis, Node *column, const Query *level, List *expressions)

@@ -111,7 +111,8 @@ make_comparison(Expr *column, char test, const SortGroupClause *clause, int para
 								  (Expr *) value, InvalidOid, value->paramcollid);
 }
 
-/* Makes a branch of a UNION ALL give its rows in the order of some of its columns, which are Vars.
+/*
+ * Makes a branch of a UNION ALL give its rows in the order of some of its columns, which are Vars.
  */
 static void
 sort_branch(Query *branch, List *columns, List *clauses)
@@ -229,7 +230,8 @@ find_query(Lookup *lookup, const char *tests)
 	return query;
 }
 
-/* Adds the range where the columns before the nth equal their parameters, and that passes a test.
+/*
+ * Adds the range where the columns before the nth equal their parameters, and that passes a test.
  */
 static void
 add_range(KeyScan *scan, int n, char test)

@@ -8,7 +8,8 @@
 #include "views/plan/query.h"
 #include "views/window/order.h"
 
-/* A place between two rows of a key: just before all rows at a position, or else just after them.
+/*
+ * A place between two rows of a key: just before all rows at a position, or else just after them.
  */
 typedef struct Cut
 {

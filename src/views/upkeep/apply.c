@@ -55,7 +55,8 @@ lock_target(const Batch *batch)
 	return target_open(batch->target);
 }
 
-/* The log of an outdated target may have other columns.  Its refresh is a rebuild, so needs none.
+/*
+ * The log of an outdated target may have other columns.  Its refresh is a rebuild, so needs none.
  */
 static void
 log_changes(Target *target, const Batch *batch)

@@ -18,7 +18,8 @@
 #include "common/compat.h"
 #include "views/upkeep/checkpoint.h"
 
-/* A state of this many bytes is as far from the next as the setting says, and a larger one further.
+/*
+ * A state of this many bytes is as far from the next as the setting says, and a larger one further.
  */
 #define USUAL_STATE_BYTES 1024
 

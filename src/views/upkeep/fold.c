@@ -223,7 +223,8 @@ fold_finish(Fold *fold)
 		elog(ERROR, "pending rows are out of order");
 }
 
-/* After fold_flush, copies the position of the first pending row.  Returns false if there is none.
+/*
+ * After fold_flush, copies the position of the first pending row.  Returns false if there is none.
  */
 bool
 fold_find_pending(const Fold *fold, Values *position)

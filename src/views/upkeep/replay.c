@@ -87,7 +87,8 @@ replay_replace(Pass *pass, Cut from, Cut to)
 	scan_end(scan);
 }
 
-/* Begins a scan backwards from a cut, and makes its first checkpoint, if any, the stretch's start.
+/*
+ * Begins a scan backwards from a cut, and makes its first checkpoint, if any, the stretch's start.
  */
 static KeyScan *
 look_back(Stretch *stretch, Cut from)

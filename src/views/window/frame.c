@@ -51,7 +51,8 @@ describe_bound(Bound *bound, int options, Node *offset, bool preceding)
 	return offset == NULL || describe_offset(bound, offset, preceding);
 }
 
-/* A state cannot leave rows out, so this ends a frame earlier, if EXCLUDE takes just its last rows.
+/*
+ * A state cannot leave rows out, so this ends a frame earlier, if EXCLUDE takes just its last rows.
  */
 static bool
 end_before_excluded(FrameShape *shape)
