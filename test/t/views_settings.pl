@@ -70,7 +70,7 @@ new_database();
 $node->command_ok([ 'pg_restore', '--section=pre-data', '--section=data', "--file=$dump.sql", $dump ], 'script');
 $node->sql("\\i $dump.sql", 'copy');
 is($node->sql("SELECT t FROM $_ t ORDER BY t::text", 'copy'), $node->sql("SELECT t FROM $_ t ORDER BY t::text"), "rows of $_")
-  for qw(now later later_changes now_state_changelog);
+  for qw(now later later_changes now_state);
 
 my $as_dump = q{SET check_function_bodies = off; DO 'BEGIN PERFORM set_config(''search_path'', '''', false); END';};
 
