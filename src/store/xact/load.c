@@ -216,7 +216,7 @@ load_find_table(Store *store)
 static bool
 is_in_workers_way(const Store *store)
 {
-	return IsBackgroundWorker ||
+	return MyBackendType == B_BG_WORKER ||
 		   CheckRelationOidLockedByMe(store->relid, AccessExclusiveLock, false) ||
 		   CheckRelationOidLockedByMe(store->priv->changelog, RowExclusiveLock, true) ||
 		   restore_holds_back(store->relid, RESTORE_PAUSE);
