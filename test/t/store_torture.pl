@@ -1,4 +1,5 @@
 # Clients write overlapping keys while they are cancelled and killed, and the server crashes.
+# Memory is far smaller than the stores.  Readers check old snapshots, on a standby too.
 #
 # TORTURE_CRASHES, TORTURE_CLIENTS and TORTURE_SEED set the run; "make torture" is a long one.  The
 # seed fixes what the clients send, but not how it interleaves.  test/lib/torture.sql has the checks.
@@ -24,7 +25,10 @@ for ($crashes, $clients, $seed)
 
 my $node = StoreNode->launch(
 	'main',
+	allows_streaming => 1,
 	conf => [
+		'stream_state.max_memory = 2MB',
+		'wal_log_hints = off',
 		'max_connections = ' . (2 * $clients + 10),
 		'max_prepared_transactions = ' . (4 * $clients + 10),
 		'restart_after_crash = on',
@@ -34,8 +38,9 @@ my $node = StoreNode->launch(
 		'log_min_error_statement = panic',
 		q{log_line_prefix = '%m [%p] %b %e '}
 	]);
+my $standby = StoreNode->new('standby');
 my $scripts = PostgreSQL::Test::Utils::tempdir;
-my %counts;
+my (%counts, %offsets);
 
 # A run that was asked for shows its progress and its counts.
 my $report = defined $ENV{TORTURE_CRASHES} ? \&diag : \&note;
@@ -46,6 +51,7 @@ my %expected_errors = (
 	'40P01' => 'deadlocks',
 	'57014' => 'cancels',
 	'57P01' => 'killed backends',
+	'53400' => 'writes refused while a squeeze held all memory',
 	'22012' => undef,    # division by zero, on purpose
 	'25P02' => undef,    # the rest of a failed transaction
 	'3B001' => undef,    # its savepoint
@@ -74,13 +80,16 @@ sub operation
 	my ($key, $amount, $dice) = (key(), int rand 1000, rand 100);
 
 	return "CALL pay($key, $amount);" if $dice < 30;
-	return "CALL visit($key);" if $dice < 55;
+	return "CALL visit($key);" if $dice < 45;
+	return "CALL travel($key);" if $dice < 54;
+	return sprintf 'CALL squeeze(%d);', 100 + rand 150 if $dice < 56;
+	return sprintf 'CALL %s(%d, %d);', pick('edit', 'erase'), $amount, $amount + 3 if $dice < 58;
 	return "CALL measure($key, $amount);" if $dice < 65;
 	return "CALL revise($key, $amount);" if $dice < 67;
 	return "CALL adjust($key, $amount);" if $dice < 74;
 	return "CALL forget($key);" if $dice < 80;
 	return "CALL pay_many($key, $key + 20, $amount);" if $dice < 82;
-	return q{SELECT stream_state.sweep('sessions');} if $dice < 83;
+	return sprintf q{SELECT stream_state.sweep('%s');}, pick('sessions', 'trips') if $dice < 83;
 	return 'CALL check_snapshot();' if $dice < 83.5;
 	return q{SELECT stream_state.refresh('mixed_later');} if $dice < 84;
 	return 'SELECT 1 / 0;' if $dice < 85 || $depth > 2;
@@ -97,7 +106,28 @@ sub operations
 
 sub compaction
 {
-	return sprintf q{SELECT stream_state.compact('%s');}, rand() < 0.9 ? 'balances' : 'sessions';
+	return sprintf q{SELECT stream_state.compact('%s');}, pick(('balances', 'wide_balances') x 3, 'sessions', 'trips');
+}
+
+# The comments are for under_way() to find.
+sub bulk_transaction
+{
+	my ($name) = @_;
+	my $first = int rand 900;
+	my $body =
+	  rand() < 0.1 ? 'CALL reload() /* a reload that spills */;' : "CALL edit($first, $first + 150);";
+
+	return "BEGIN; $body"
+	  . pick(('COMMIT /* a large commit */;') x 4, 'ROLLBACK;', "PREPARE TRANSACTION '$name';");
+}
+
+# Checks one snapshot twice, or for the first time, after others have written and merged.
+sub reading
+{
+	my $check = pick(('CALL check_snapshot();') x 3, 'CALL check_pages();');
+
+	return sprintf 'BEGIN ISOLATION LEVEL REPEATABLE READ; %s SELECT pg_sleep(%.3f); %s END;',
+	  pick($check, '', ''), 0.05 + rand 0.3, $check;
 }
 
 sub transaction
@@ -121,15 +151,43 @@ sub transaction
 	return "$body COMMIT;";
 }
 
+# Starts psql on a script of transactions, each of which "generate" makes from a unique name.
 sub start_client
 {
+	my ($server, $generate) = @_;
 	my $name = ++$counts{connections};
-	my $script = "$scripts/$name.sql";
+	my $script = join "\n", map { $generate->("$name.$_") } 1 .. 200;
+	my $file = "$scripts/$name.sql";
 
-	append_to_file($script, join "\n", map { transaction("$name.$_") } 1 .. 200);
-	return IPC::Run::start(
-		[ 'psql', '-Xq', '--dbname' => $node->connstr('postgres') . ' application_name=victim', "--file=$script" ],
-		'>&', '/dev/null');
+	append_to_file($file, $script);
+	return {
+		server => $server,
+		generate => $generate,
+		file => $file,
+		process => IPC::Run::start(
+			[ 'psql', '-Xq', '--dbname' => $server->connstr('postgres') . ' application_name=victim', "--file=$file" ],
+			'>&', '/dev/null')
+	};
+}
+
+sub await_client
+{
+	my ($client) = @_;
+
+	$client->{process}->finish;
+	unlink $client->{file};
+	return;
+}
+
+sub replace_if_ended
+{
+	my ($client) = @_;
+
+	$client->{process}->reap_nb;
+	return if $client->{process}->pumpable;
+	await_client($client);
+	%$client = %{ start_client($client->{server}, $client->{generate}) };
+	return;
 }
 
 # Ends the prepared transactions that are older than "age", and so have lost their clients.
@@ -155,6 +213,34 @@ sub disturb
 	return;
 }
 
+sub count_stats
+{
+	my ($driver) = @_;
+
+	for my $column (qw(compactions evictions misses hits))
+	{
+		$counts{$column} += $driver->query("SELECT sum($column) FROM stream_state.stats") || 0;
+	}
+	return;
+}
+
+# Gives one kind of work a moment to begin, and counts what the crash is about to interrupt.
+sub aim_crash
+{
+	my ($driver) = @_;
+	my $wanted = pick('', 'merge', 'commit');
+	my $deadline = time + 0.25;
+	my $found = $driver->query('SELECT under_way()');
+
+	while (index($found, $wanted) < 0 && time < $deadline)
+	{
+		sleep 0.005;
+		$found = $driver->query('SELECT under_way()');
+	}
+	$counts{"crashes during $_"}++ for split /\n/, $found;
+	return;
+}
+
 sub crash_and_recover
 {
 	my ($driver, @running) = @_;
@@ -162,7 +248,8 @@ sub crash_and_recover
 	my $offset = -s $node->logfile;
 
 	$counts{"crashes by $how"}++;
-	$counts{compactions} += $driver->query('SELECT sum(compactions) FROM stream_state.stats');
+	count_stats($driver);
+	aim_crash($driver);
 	if ($how eq 'kill -9 of a backend')
 	{
 		kill 'KILL', scalar $driver->query('SELECT pg_backend_pid()');
@@ -171,7 +258,7 @@ sub crash_and_recover
 	{
 		$how eq 'immediate stop' ? $node->stop('immediate') : $node->crash;
 	}
-	$_->finish for @running;
+	await_client($_) for @running;
 	$driver->quit;
 
 	return $node->wait_for_log(qr/ready to accept connections/, $offset) if $how eq 'kill -9 of a backend';
@@ -181,7 +268,9 @@ sub crash_and_recover
 # The clients start at once, so they and the first check race to load the stores.
 sub run_until_crash
 {
-	my @running = map { start_client() } 1 .. $clients;
+	my ($standby_reader) = @_;
+	my @running = map { start_client($node, $_) } (\&transaction) x $clients, \&reading,
+	  sub { bulk_transaction(@_) . sprintf 'SELECT pg_sleep(%.3f);', rand 0.15 };
 	my $driver = $node->session;
 	my $deadline = time + rand 1.2;
 
@@ -190,16 +279,9 @@ sub run_until_crash
 	{
 		disturb($driver);
 		sleep rand 0.04;
-		for my $client (@running)
-		{
-			$client->reap_nb;
-			next if $client->pumpable;
-			$client->finish;
-			$client = start_client();
-		}
+		replace_if_ended($_) for @running, $standby_reader;
 	}
 	crash_and_recover($driver, @running);
-	unlink glob "$scripts/*";
 	$counts{'prepared transactions recovered'} += $node->sql('SELECT count(*) FROM pg_prepared_xacts');
 	return;
 }
@@ -215,34 +297,50 @@ sub settle
 
 	$counts{'committed events'} += $events // 0;
 	$counts{expiries} += $expiries // 0;
+	$driver->query('VACUUM (TRUNCATE false) events, visits, ended, legs, arrived, edits, readings, mixed_now, mixed_later')
+	  if rand() < 0.2;
 	$driver->quit;
 	return;
 }
 
-# Counts what the log shows from "offset" on, and returns the lines that should not be there.
+# Counts what is new in a server's log, and returns the lines that should not be there.
 sub read_log
 {
-	my ($offset) = @_;
+	my ($server) = @_;
+	my $where = $server == $standby ? ' on the standby' : '';
+	my ($text) = slurp_file($server->logfile, $offsets{$where} // 0) =~ /\A(.*\n|)/s;
 	my @faults;
 
-	for (split /^/, slurp_file($node->logfile, $offset))
+	$offsets{$where} += length $text;
+	for (split /^/, $text)
 	{
 		my ($state) = /(\w{5}) (?:ERROR|FATAL|PANIC):/;
 
-		$counts{'snapshots checked'}++ if /snapshot checked/;
+		$counts{"snapshots checked$where"}++ if /(?:snapshot|pages) checked/;
 		$counts{'rejections by expired_to'}++ if /rejected \d+ expired/;
-		$counts{ $expected_errors{$state} }++ if $state && $expected_errors{$state};
+		$counts{"$expected_errors{$state}$where"}++ if $state && $expected_errors{$state};
 		push @faults, $_
 		  if ($state && !exists $expected_errors{$state}
-			&& !/shared memory block|postmaster exited/)
+			&& !/shared memory block|postmaster exited|\] walreceiver /)
 		  || /terminated by signal (?!9\b)|TRAP:|leak|not closed/;
 	}
 	return @faults;
 }
 
 $node->sql('\i test/lib/torture.sql');
+$node->sql(q{SELECT pg_create_physical_replication_slot('standby', true)});
+$node->backup('base');
+$standby->init_from_backup($node, 'base', has_streaming => 1);
+$standby->configure(
+	'primary_slot_name = standby',
+	'hot_standby_feedback = on',
+	'wal_receiver_status_interval = 1s',
+	'max_standby_streaming_delay = 500ms',
+	'wal_retrieve_retry_interval = 50ms');
+$standby->start;
 
-my $offset = 0;
+# It outlives the primary's crashes, and so do its snapshots.
+my $standby_reader = start_client($standby, \&reading);
 
 $report->("CRASHES=$crashes CLIENTS=$clients SEED=$seed");
 for my $crash (1 .. $crashes)
@@ -250,21 +348,25 @@ for my $crash (1 .. $crashes)
 	srand $seed * 100_003 + $crash;
 	my $settles = rand() < 0.5 || $crash == $crashes;
 
-	run_until_crash();
+	run_until_crash($standby_reader);
 
 	# Whatever is lost in a round that does not settle is still missing in the next that does.
 	settle() if $settles;
 
-	my $end = -s $node->logfile;
-	my @faults = read_log($offset);
+	my @faults = map { read_log($_) } $node, $standby;
 
-	$offset = $end;
 	is($faults[0], undef, "crash $crash of seed $seed") or last;
 	$report->("$crash crashes survived") if $crash % 25 == 0;
 }
 
+$standby_reader->{process}->kill_kill;
+$node->wait_for_catchup($standby, 'replay', $node->lsn('flush'));
+is($standby->error_of('CALL check_snapshot(); CALL check_pages()'), '', 'the standby ends up right');
+is((read_log($standby))[0], undef, 'and its log is clean');
+
 cmp_ok($counts{$_}, '>', 0, "the run had $_")
-  for 'committed events', 'expiries', 'compactions', 'snapshots checked';
+  for 'committed events', 'expiries', 'compactions', 'evictions', 'misses', 'snapshots checked',
+  'snapshots checked on the standby';
 $report->(sprintf '%9d %s', $counts{$_}, $_) for sort keys %counts;
 
 done_testing;
