@@ -83,6 +83,14 @@
 	index_beginscan(table, index, snapshot, nkeys, 0)
 #endif
 
+/* For an update that changes an indexed column. */
+#if PG_VERSION_NUM >= 160000
+#define compat_simple_heap_update(table, tid, tuple)                                               \
+	simple_heap_update(table, tid, tuple, &(TU_UpdateIndexes){0})
+#else
+#define compat_simple_heap_update simple_heap_update
+#endif
+
 /* Runs a query to its end. */
 #if PG_VERSION_NUM >= 180000
 #define compat_executor_run(query) ExecutorRun(query, ForwardScanDirection, 0)

@@ -7,9 +7,9 @@
  * typed text.  The key's columns have an element for each record, and the others one for each
  * record that has a state.  "numbers" has, in this order:
  *
- *		the number of records, and of states
+ *		the number of records, the number of states, and their weight
  *		the store's fingerprint, and the run's summary
- *		a vector of the hashes, unless block_derives_hashes
+ *		a vector of the hashes, unless block_derives_hashes and the key is a vector
  *		a vector with 1 for each tombstone
  *		a vector of the times at which the states were written
  *		a vector for each column, or a note that it is an array
@@ -109,7 +109,7 @@ unpack_array(RunBlock *block, int index)
 	return length;
 }
 
-static inline Datum
+static pg_attribute_always_inline Datum
 read_value(RunBlock *block, int index, int position, bool *isnull)
 {
 	BlockColumn *column = &block->columns[index];
@@ -154,6 +154,7 @@ read_numbers(RunBlock *block)
 
 	block->nrecords = (int) numbers_get(&in, 1, MAX_RECORDS);
 	block->nstates = (int) numbers_get(&in, 0, block->nrecords);
+	block->weight = numbers_get(&in, 0, MAX_TOTAL);
 	block->fingerprint = (uint32) numbers_get(&in, 0, PG_UINT32_MAX);
 	block->summary = block_get_summary(&in);
 	block->hashes = numbers_get_vector(&in, block->nrecords);
@@ -171,6 +172,11 @@ read_numbers(RunBlock *block)
 	if (in.damaged || removed.data == NULL || block->written.data == NULL ||
 		number_states(block, &removed) != block->nstates)
 		changelog_report_damage(&block->row, "Its numbers do not fit together.");
+	if (block->hashes.data != NULL)
+		return;
+	if (!block_derives_hashes(store) || block->columns[0].vector.data == NULL)
+		changelog_report_damage(&block->row, "Its hashes are missing.");
+	block->key_mask = packed_canonical_datum(~(Datum) 0, block->columns[0].length);
 }
 
 static void
@@ -180,7 +186,7 @@ read_format_1(RunBlock *block)
 	bool removes = block->row.kind == CHANGE_REMOVE;
 
 	memset(block->columns, 0, store->priv->desc->natts * sizeof(BlockColumn));
-	block->fingerprint = 0;
+	block->weight = block->fingerprint = 0;
 	block->summary = EMPTY_SUMMARY;
 	block->hashes = block->written = (NumberVector){0};
 
@@ -201,27 +207,13 @@ void
 block_open(RunBlock *block)
 {
 	block->states = NULL;
+	block->moved = false;
 	if (block->row.format == 1)
 		read_format_1(block);
 	else if (block->row.kind == CHANGE_BLOCK || block->row.kind == CHANGE_REJECTED)
 		read_numbers(block);
 	else
 		changelog_report_damage(&block->row, "It is in a run, and is not a block.");
-}
-
-/* The hash of a record, where the block does not keep it. */
-uint32
-block_derive_hash(RunBlock *block, int position)
-{
-	const Store *store = block->row.store;
-	bool isnull;
-	Datum key;
-
-	if (!block_derives_hashes(store))
-		changelog_report_damage(&block->row, "Its hashes are missing.");
-	key = read_value(block, 0, position, &isnull);
-	return packed_hash_datum(
-		isnull ? 0 : packed_canonical_datum(key, TupleDescAttr(store->key_desc, 0)->attlen));
 }
 
 /* Reads only the key's columns. */
@@ -232,22 +224,47 @@ block_read_key(RunBlock *block, int position, Datum *values, bool *isnull)
 		values[i] = read_value(block, i, position, &isnull[i]);
 }
 
-/* Fills in all of a record but its hash.  By-reference columns point into the block. */
+/*
+ * Fills in a record's key and times, but not its hash or its state, which may be costly to unpack.
+ * By-reference columns point into the block.
+ */
 void
-block_read(RunBlock *block, int position, Record *record)
+block_read_head(RunBlock *block, int position, Record *record)
 {
-	const Store *store = block->row.store;
+	int nkeys = block->row.store->key_desc->natts;
 	int state = block->states != NULL ? block->states[position] : position;
 
-	block_read_key(block, position, record->values, record->isnull);
+	for (int i = 0; i < nkeys; i++)
+		record->values[i] = read_value(block, i, position, &record->isnull[i]);
 	record->removed = state < 0 || block->nstates == 0;
 	record->written = 0;
 	if (record->removed)
 		return;
 	if (block->written.data != NULL)
 		record->written = numbers_element(&block->written, state);
-	for (int i = store->key_desc->natts; i < store->priv->desc->natts; i++)
+	record->values[nkeys + 1] = read_value(block, nkeys + 1, state, &record->isnull[nkeys + 1]);
+}
+
+/* Adds the state, if the record has one. */
+void
+block_read_state(RunBlock *block, int position, Record *record)
+{
+	const Store *store = block->row.store;
+	int nkeys = store->key_desc->natts;
+	int state = block->states != NULL ? block->states[position] : position;
+
+	if (record->removed)
+		return;
+	record->values[nkeys] = read_value(block, nkeys, state, &record->isnull[nkeys]);
+	for (int i = nkeys + 2; i < store->priv->desc->natts; i++)
 		record->values[i] = read_value(block, i, state, &record->isnull[i]);
+}
+
+void
+block_read(RunBlock *block, int position, Record *record)
+{
+	block_read_head(block, position, record);
+	block_read_state(block, position, record);
 }
 
 /*

@@ -38,11 +38,14 @@ typedef struct RunBlock
 	ChangeRow row;
 	int nrecords;
 	int nstates;
+	int64 weight;
+	bool moved; /* to another run, by builder_move */
 	uint32 fingerprint;
 	RunSummary summary;
 
 	/* Private. */
 	NumberVector hashes;
+	Datum key_mask; /* if they are derived */
 	NumberVector written;
 	int *states; /* each record's place among the states, or -1; NULL if all have one */
 	BlockColumn columns[FLEXIBLE_ARRAY_MEMBER];
@@ -55,17 +58,20 @@ extern RunSummary block_get_summary(NumberReader *in);
 
 extern RunBlock *block_create(const Store *store);
 extern void block_open(RunBlock *block);
-extern uint32 block_derive_hash(RunBlock *block, int position);
 extern void block_read_key(RunBlock *block, int position, Datum *values, bool *isnull);
+extern void block_read_head(RunBlock *block, int position, Record *record);
+extern void block_read_state(RunBlock *block, int position, Record *record);
 extern void block_read(RunBlock *block, int position, Record *record);
 extern int block_seek(RunBlock *block, uint32 hash);
 extern bool block_find(RunBlock *block, const Record *key, Record *record);
 
 static inline uint32
-block_hash(RunBlock *block, int position)
+block_hash(const RunBlock *block, int position)
 {
-	return block->hashes.data != NULL ? (uint32) numbers_element(&block->hashes, position) :
-										block_derive_hash(block, position);
+	if (block->hashes.data != NULL)
+		return (uint32) numbers_element(&block->hashes, position);
+	return packed_hash_datum((Datum) numbers_element(&block->columns[0].vector, position) &
+							 block->key_mask);
 }
 
 /* Adds what a later run does to the store.  Leaves "weight" alone. */

@@ -57,7 +57,9 @@ struct RunBuilder
 	MemoryContext context; /* for one block */
 
 	int room;
-	int64 bytes; /* that the block would take now */
+	bool derives_hashes;
+	int64 weight; /* of the block */
+	int64 bytes;  /* that it would take now */
 	int ncolumns;
 	Column columns[FLEXIBLE_ARRAY_MEMBER];
 };
@@ -65,7 +67,7 @@ struct RunBuilder
 static void
 start_block(RunBuilder *builder)
 {
-	builder->bytes = 0;
+	builder->weight = builder->bytes = 0;
 	for (int i = 0; i < builder->ncolumns; i++)
 	{
 		Column *column = &builder->columns[i];
@@ -94,6 +96,7 @@ builder_begin(Changelog *log, LocalRun *local, RunId id, const RunSummary *summa
 							.id = id,
 							.summary = summary != NULL ? *summary : EMPTY_SUMMARY,
 							.room = 8,
+							.derives_hashes = block_derives_hashes(log->store),
 							.ncolumns = ncolumns};
 	builder->context =
 		AllocSetContextCreate(CurrentMemoryContext, "stream_state block", ALLOCSET_DEFAULT_SIZES);
@@ -145,16 +148,19 @@ form_block(const RunBuilder *builder, const RowAddress *address)
 	numbers_begin(&numbers);
 	numbers_put(&numbers, builder->columns[REMOVED].count);
 	numbers_put(&numbers, builder->columns[WRITTEN].count);
+	numbers_put(&numbers, builder->weight);
 	numbers_put(&numbers, store->priv->fingerprint);
 	block_put_summary(&numbers, &builder->summary);
 	for (int i = 0; i < builder->ncolumns; i++)
 	{
 		const Column *column = &builder->columns[i];
 		bool is_vector = column->is_numeric && !column->has_nulls &&
-						 !(i == HASHES && block_derives_hashes(store));
+						 !(i == HASHES && builder->derives_hashes &&
+						   !builder->columns[NUM_OWN_VECTORS].has_nulls);
 
 		numbers_put_vector(&numbers, is_vector ? column->elements : NULL, column->count,
-						   column->range);
+						   i == HASHES ? (NumberRange){address->first_hash, address->last_hash} :
+										 column->range);
 		if (i >= NUM_OWN_VECTORS)
 			arrays[i - NUM_OWN_VECTORS] =
 				is_vector || column->count == 0 ? 0 : make_array(builder, i - NUM_OWN_VECTORS);
@@ -276,7 +282,7 @@ builder_add(RunBuilder *builder, const Record *record)
 	if (hashes->count == builder->room)
 		make_room(builder);
 
-	if (block_derives_hashes(store))
+	if (builder->derives_hashes)
 		hashes->elements[hashes->count++] = record->hash;
 	else
 		add_number(builder, hashes, record->hash);
@@ -285,8 +291,27 @@ builder_add(RunBuilder *builder, const Record *record)
 		add_number(builder, &builder->columns[WRITTEN], record->written);
 	for (int i = 0; i < ncolumns; i++)
 		add_value(builder, i, record->values[i], record->isnull[i]);
+	builder->weight += weight;
 	builder->size.weight += weight;
 	return weight;
+}
+
+/*
+ * Makes another run's block the next of this one, in place of deleting it.  Its toasted arrays stay
+ * where they are, so a large state is compressed and logged only once.
+ */
+void
+builder_move(RunBuilder *builder, RunBlock *block)
+{
+	MemoryContext previous;
+
+	if (builder->columns[HASHES].count > 0)
+		end_block(builder);
+	previous = MemoryContextSwitchTo(builder->context);
+	changelog_move(builder->log, &block->row, builder->id);
+	MemoryContextSwitchTo(previous);
+	block->moved = true;
+	builder->size.weight += block->weight;
 }
 
 /* Writes what is left, frees the builder, and returns the size of all that it wrote. */

@@ -19,6 +19,7 @@ typedef struct RunSize
 extern RunBuilder *builder_begin(Changelog *log, LocalRun *local, RunId id,
 								 const RunSummary *summary);
 extern int64 builder_add(RunBuilder *builder, const Record *record);
+extern void builder_move(RunBuilder *builder, RunBlock *block);
 extern RunSize builder_end(RunBuilder *builder);
 
 #endif /* STREAM_STATE_BUILDER_H */

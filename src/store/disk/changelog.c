@@ -411,6 +411,23 @@ changelog_insert(Changelog *log, const RowAddress *address, HeapTuple tuple)
 	CheckForSerializableConflictIn(log->heap, NULL, InvalidBlockNumber);
 }
 
+/* Gives a block to another run.  The caller has the lock that changelog_delete needs. */
+void
+changelog_move(Changelog *log, const ChangeRow *row, RunId run)
+{
+	int natts = log->store->priv->layout->natts;
+	RowAddress address = row->address;
+	Datum arrays[STORE_MAX_COLUMNS];
+	HeapTuple tuple;
+
+	for (int i = NUM_LEADING_COLUMNS; i < natts - NUM_TRAILING_COLUMNS; i++)
+		arrays[i - NUM_LEADING_COLUMNS] = row->isnull[i] ? 0 : row->values[i];
+	address.run = run;
+	tuple = changelog_form_tuple(log->store, CHANGE_BLOCK, &address, arrays, row->numbers);
+	compat_simple_heap_update(log->heap, &address.tid, tuple);
+	insert_index_entries(log, &address, &tuple->t_self);
+}
+
 /* Inserts a row that has no keys. */
 void
 changelog_insert_note(Changelog *log, ChangeKind kind, RunId id, StringInfo numbers)

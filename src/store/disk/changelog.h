@@ -113,6 +113,7 @@ extern HeapTuple changelog_form_tuple(const Store *store, ChangeKind kind,
 									  const RowAddress *address, const Datum *arrays,
 									  Datum numbers);
 extern void changelog_insert(Changelog *log, const RowAddress *address, HeapTuple tuple);
+extern void changelog_move(Changelog *log, const ChangeRow *row, RunId run);
 extern void changelog_insert_note(Changelog *log, ChangeKind kind, RunId id, StringInfo numbers);
 extern void changelog_delete(Changelog *log, const RowAddress *address);
 

@@ -22,12 +22,35 @@
 /* A commit of this weight becomes a run as it is. */
 #define LARGE_COMMIT_WEIGHT (STEP_WEIGHT / 4)
 
+/* A record of this weight has a block to itself, which is moved and not copied. */
+#define LARGE_RECORD_WEIGHT 4096
+
+#define TOMBSTONE_COST 16
+
+/* A store whose writers miss memory has its runs merged as if the newer weighed this much more. */
+#define EAGER_FACTOR 4
+
 /* Merging fewer at once would write each record more often. */
 #define MIN_INPUTS 3
 
 /* All runs are merged when they weigh this much more than the live records. */
 #define MAX_OVERHEAD_PERCENT 60
 #define OVERHEAD_SLACK (INT64CONST(32) * 1024)
+
+/* Returns what it has cost, as a weight. */
+static inline int64
+move_record(RunScan *scan, Record *record, RunBuilder *builder, bool is_oldest)
+{
+	if (record->removed && is_oldest)
+		return TOMBSTONE_COST;
+	if (unlikely(runscan_is_alone(scan)) && runscan_block(scan)->weight >= LARGE_RECORD_WEIGHT)
+	{
+		builder_move(builder, runscan_block(scan));
+		return LARGE_RECORD_WEIGHT;
+	}
+	runscan_read_state(scan, record);
+	return builder_add(builder, record);
+}
 
 /*
  * Moves the inputs' records into "output", from where that ends, until their weight reaches
@@ -44,12 +67,7 @@ move_records(Changelog *log, Manifest *manifest, const Run *inputs, int ninputs,
 	Record record;
 
 	while ((budget > 0 || !runscan_can_pause(scan)) && runscan_next(scan, &record))
-	{
-		if (!record.removed || !is_oldest)
-			budget -= builder_add(builder, &record);
-		else
-			budget -= record_weight(log->store, &record);
-	}
+		budget -= move_record(scan, &record, builder, is_oldest);
 	output->to = runscan_pause(scan, &deleted);
 	size = builder_end(builder);
 	output->weight += size.weight;
@@ -153,7 +171,7 @@ find_unfinished(const Manifest *manifest)
  * often, as the logarithm of the store's size.
  */
 static int
-count_due(const Manifest *manifest)
+count_due(const Manifest *manifest, bool eager)
 {
 	int unfinished = find_unfinished(manifest);
 	int nfree =
@@ -164,8 +182,9 @@ count_due(const Manifest *manifest)
 
 	for (int i = 0; i < nfree; i++)
 	{
-		if (i + 1 >= MIN_INPUTS && manifest->runs[i].weight <= weight)
-			count = i + 1;
+		if (eager ? manifest->runs[i].weight <= weight * EAGER_FACTOR :
+					i + 1 >= MIN_INPUTS && manifest->runs[i].weight <= weight)
+			count = i > 0 ? i + 1 : 0;
 		weight += manifest->runs[i].weight;
 	}
 	if (nfree == manifest->nruns && nfree > 1 &&
@@ -176,9 +195,9 @@ count_due(const Manifest *manifest)
 
 /* Has merge_step anything to do? */
 bool
-merge_is_due(const Manifest *manifest)
+merge_is_due(const Manifest *manifest, bool eager)
 {
-	return count_due(manifest) > 0 || find_unfinished(manifest) < manifest->nruns;
+	return count_due(manifest, eager) > 0 || find_unfinished(manifest) < manifest->nruns;
 }
 
 /*
@@ -186,10 +205,10 @@ merge_is_due(const Manifest *manifest)
  * it starts takes every run, and none is started while another is under way.
  */
 void
-merge_step(Changelog *log, Manifest *manifest, bool all, MergeResult *result)
+merge_step(Changelog *log, Manifest *manifest, bool all, bool eager, MergeResult *result)
 {
 	int position = find_unfinished(manifest);
-	int count = all ? (position == manifest->nruns ? position : 0) : count_due(manifest);
+	int count = all ? (position == manifest->nruns ? position : 0) : count_due(manifest, eager);
 	Run *output;
 	Run *inputs;
 

@@ -18,7 +18,8 @@ typedef struct MergeResult
 } MergeResult;
 
 extern void merge_flush(Changelog *log, RunSet *set, MergeResult *result);
-extern bool merge_is_due(const Manifest *manifest);
-extern void merge_step(Changelog *log, Manifest *manifest, bool all, MergeResult *result);
+extern bool merge_is_due(const Manifest *manifest, bool eager);
+extern void merge_step(Changelog *log, Manifest *manifest, bool all, bool eager,
+					   MergeResult *result);
 
 #endif /* STREAM_STATE_MERGE_H */

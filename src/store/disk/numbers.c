@@ -78,9 +78,9 @@ numbers_open(Datum packed)
 	return (NumberReader){(const uint8 *) VARDATA_ANY(bytes), Max(length, 0), length < 0};
 }
 
-/* Returns "min", and marks the reader as damaged, if there is no number from "min" to "max". */
+/* The slow path of numbers_get. */
 int64
-numbers_get(NumberReader *in, int64 min, int64 max)
+numbers_get_any(NumberReader *in, int64 min, int64 max)
 {
 	uint64 bits = 0;
 

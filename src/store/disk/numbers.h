@@ -44,8 +44,19 @@ extern void numbers_put_vector(StringInfo out, const int64 *elements, int count,
 extern Datum numbers_end(StringInfo out);
 
 extern NumberReader numbers_open(Datum packed);
-extern int64 numbers_get(NumberReader *in, int64 min, int64 max);
+extern int64 numbers_get_any(NumberReader *in, int64 min, int64 max);
 extern NumberVector numbers_get_vector(NumberReader *in, int count);
+
+/* Returns "min", and marks the reader as damaged, if there is no number from "min" to "max". */
+static inline int64
+numbers_get(NumberReader *in, int64 min, int64 max)
+{
+	/* Most are small and not negative. */
+	if (in->left == 0 || (*in->next & 0x81) != 0 || *in->next >> 1 < min || *in->next >> 1 > max)
+		return numbers_get_any(in, min, max);
+	in->left--;
+	return *in->next++ >> 1;
+}
 
 /* The bytes that each element of a vector with this range takes. */
 static inline int

@@ -140,7 +140,7 @@ advance_spent_cursors(RunScan *scan)
 		Cursor *cursor = lfirst(cell);
 		const ChangeRow *row = &cursor->block->row;
 
-		if (scan->deletes)
+		if (scan->deletes && !cursor->block->moved)
 		{
 			changelog_delete(&log, &row->address);
 			scan->bytes_deleted += row->bytes;
@@ -211,7 +211,8 @@ next_hash(RunScan *scan)
 	return scan->nheap > 0 ? Min(scan->heap[0] >> 32, scan->to) : scan->to;
 }
 
-/* Reads the next record, which may be a tombstone, and lasts until the next call. */
+/* Reads the next record, but for its state.  It may be a tombstone, and lasts until the next call.
+ */
 bool
 runscan_next(RunScan *scan, Record *record)
 {
@@ -229,16 +230,32 @@ runscan_next(RunScan *scan, Record *record)
 			take_record(scan);
 	}
 	member = &scan->group[scan->next++];
-	block_read(member->block, member->position, record);
+	block_read_head(member->block, member->position, record);
 	record->hash = scan->hash;
 	return true;
 }
 
+/* Completes the last record. */
+void
+runscan_read_state(const RunScan *scan, Record *record)
+{
+	const Member *member = &scan->group[scan->next - 1];
+
+	block_read_state(member->block, member->position, record);
+}
+
 /* The block that the last record came from. */
-const RunBlock *
+RunBlock *
 runscan_block(const RunScan *scan)
 {
 	return scan->group[scan->next - 1].block;
+}
+
+/* Is the last record the only one in its block, and the only one with its hash? */
+bool
+runscan_is_alone(const RunScan *scan)
+{
+	return scan->ngroup == 1 && scan->group[0].block->nrecords == 1;
 }
 
 /* Have all the records with the last hash been read?  Only then can a scan pause. */

@@ -12,7 +12,9 @@ typedef struct RunScan RunScan;
 extern RunScan *runscan_begin(Changelog *log, const Run *runs, int nruns, uint64 from, uint64 to,
 							  bool deletes);
 extern bool runscan_next(RunScan *scan, Record *record);
-extern const RunBlock *runscan_block(const RunScan *scan);
+extern void runscan_read_state(const RunScan *scan, Record *record);
+extern RunBlock *runscan_block(const RunScan *scan);
+extern bool runscan_is_alone(const RunScan *scan);
 extern bool runscan_can_pause(const RunScan *scan);
 extern uint64 runscan_pause(RunScan *scan, int64 *bytes);
 

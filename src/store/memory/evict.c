@@ -11,12 +11,15 @@
 #include "store/memory/cold.h"
 #include "store/memory/evict.h"
 
-#define VICTIMS_AT_ONCE 8
-#define SLOTS_PER_VICTIM 12
+#define NEAR_SLOTS 128
+#define ENTRIES_PER_VICTIM 12
 #define SAMPLE_SIZE 63
 
+/* A key that has not been used again since it came into memory ages this much faster. */
+#define UNPROVEN_FACTOR 8
+
 /* If the victims are younger than this many epochs, then epochs are too long to tell them apart. */
-#define MIN_VICTIM_AGE 8
+#define MIN_VICTIM_AGE 4
 
 typedef struct Shrinking
 {
@@ -42,51 +45,58 @@ rank_entry(KeyTable *table, const Entry *entry)
 	if (!entry->exists &&
 		pg_atomic_read_u64(&table->epoch) - age < pg_atomic_read_u64(&table->flushed_epoch))
 		return PG_UINT32_MAX;
-	return age + 2;
+	return (entry->reused ? age : Min(age, PG_INT32_MAX / UNPROVEN_FACTOR) * UNPROVEN_FACTOR) + 2;
 }
 
-/* Evicts the oldest entry in a few slots from "start" on.  Returns false if there is none. */
-static bool
-evict_one(KeyTable *table, Partition *partition, uint32 start)
+static void
+evict_slot(KeyTable *table, Partition *partition, uint32 slot)
 {
+	Entry *entry = partition_entry(partition, slot);
+
+	if (!entry->due_soon && entry->exists && keytable_age(table, entry) < MIN_VICTIM_AGE)
+		keytable_advance_epoch(table);
+	keytable_forget_entry(table, partition, entry);
+	partition_remove(partition, slot);
+}
+
+/*
+ * Evicts a few entries near the home of "hash", which makes room for as many like them.  Returns
+ * false if it found none.  It takes more where the slots are fuller, or else they would clog.
+ */
+bool
+evict_near(KeyTable *table, uint32 hash)
+{
+	Partition *partition = &table->partitions[keytable_partition_number(hash)];
+	uint32 nchunks;
+	uint32 slot;
 	uint32 best_slot = 0;
 	uint32 best_rank = 0;
-	uint32 slot = start;
+	uint32 seen = 0;
+	bool any = false;
 
-	for (int n = 0; n < SLOTS_PER_VICTIM; n++, slot = partition_next(partition, slot))
+	LWLockAcquire(&partition->lock, LW_EXCLUSIVE);
+	nchunks = partition->nchunks;
+	slot = partition_home(partition, hash);
+	for (uint32 n = 0;
+		 partition->nchunks == nchunks && n < Min(NEAR_SLOTS, partition_slots(partition)); n++)
 	{
-		uint32 rank = rank_entry(table, partition_entry(partition, slot));
+		const Entry *entry = partition_entry(partition, slot);
+		uint32 rank = rank_entry(table, entry);
 
 		if (rank > best_rank)
 		{
 			best_rank = rank;
 			best_slot = slot;
 		}
+		seen += entry->used;
+		slot = partition_next(partition, slot);
+		if (seen >= ENTRIES_PER_VICTIM && best_rank > 0)
+		{
+			evict_slot(table, partition, best_slot);
+			seen = best_rank = 0;
+			any = true;
+		}
 	}
-	if (best_rank == 0)
-		return false;
-	if (best_rank > 1 && best_rank < MIN_VICTIM_AGE)
-		keytable_advance_epoch(table);
-	keytable_forget_entry(table, partition, partition_entry(partition, best_slot));
-	partition_remove(partition, best_slot);
-	return true;
-}
-
-/*
- * Evicts a few entries near the home of "hash", which makes room for as many like them.  Returns
- * false if it found none.
- */
-bool
-evict_near(KeyTable *table, uint32 hash)
-{
-	Partition *partition = &table->partitions[keytable_partition_number(hash)];
-	bool any = false;
-
-	LWLockAcquire(&partition->lock, LW_EXCLUSIVE);
-	for (uint32 n = 0; n < VICTIMS_AT_ONCE && n * CHUNK_ENTRIES < partition_slots(partition); n++)
-		any |= evict_one(table, partition,
-						 (partition_home(partition, hash) + n * SLOTS_PER_VICTIM) %
-							 partition_slots(partition));
 	LWLockRelease(&partition->lock);
 	return any;
 }

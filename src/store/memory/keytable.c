@@ -279,11 +279,11 @@ hold_entry(Partition *partition, Entry *entry, TransactionId xid, uint32 index)
 }
 
 static inline void
-stamp_entry(Entry *entry, Epoch epoch, Tick now, bool due_soon)
+stamp_entry(Entry *entry, Epoch epoch, Tick now)
 {
 	entry->is_held = false;
 	entry->epoch = epoch & ENTRY_EPOCH_MASK;
-	entry->due_soon = due_soon;
+	entry->due_soon = entry->reused = false;
 	entry->index_or_tick = now;
 }
 
@@ -535,9 +535,10 @@ keytable_release(KeyTable *table, const PackedKey *key, const PackedState *state
 	slot = slot_of(partition, key);
 	entry = partition_entry(partition, slot);
 	Assert(entry->is_held);
+	stamp_entry(entry, stamp->epoch, stamp->now);
+	entry->reused = entry->exists;
 	if (state != NULL)
 		set_state(table, partition, entry, state, stamp);
-	stamp_entry(entry, stamp->epoch, stamp->now, false);
 	partition->nheld--;
 	if (!entry->exists && (!partition->cold.any || !TransactionIdIsValid(entry->writer)))
 		remove_entry(table, partition, slot);
@@ -560,7 +561,7 @@ keytable_release_to_disk(KeyTable *table, const PackedKey *key, const PackedStat
 	entry = partition_entry(partition, slot);
 	Assert(entry->is_held);
 	set_state(table, partition, entry, &(PackedState){0}, stamp);
-	stamp_entry(entry, stamp->epoch, stamp->now, false);
+	stamp_entry(entry, stamp->epoch, stamp->now);
 	partition->nheld--;
 	if (state->exists)
 		note_cold_key(&partition->cold, key->hash, state->updated_at, stamp->now);
@@ -585,7 +586,8 @@ admit_entry(KeyTable *table, Partition *partition, const PackedRow *row, const S
 	}
 	key = entry_key(table, partition, entry);
 	set_state(table, partition, entry, &state, stamp);
-	stamp_entry(entry, partition->cold.gone_epoch, stamp->now, due_soon);
+	stamp_entry(entry, partition->cold.gone_epoch, stamp->now);
+	entry->due_soon = due_soon;
 	partition_note(partition, slot_of(partition, &key), entry);
 	return ADMITTED;
 }

@@ -21,24 +21,29 @@
 #include "store/memory/partition.h"
 
 #define FULL_PERCENT 85
+#define CHURNING_FULL_PERCENT 75
 #define GROWTH_PERCENT 30
 #define SPARSE_PERCENT 20
 
 #define DIRECTORY_BYTES (sizeof(SweepHint) + sizeof(ArenaRef)) /* for each chunk */
 
+/* A partition that evicts stays full, and its searches mostly fail, which is slow in full slots. */
 static inline uint32
-capacity(uint32 nchunks)
+capacity(const Partition *partition, uint32 nchunks)
 {
-	return (uint32) ((uint64) nchunks * CHUNK_ENTRIES * FULL_PERCENT / 100);
+	bool churns = partition->cold.any && partition->cold.evictions > 0;
+
+	return (uint32) ((uint64) nchunks * CHUNK_ENTRIES *
+					 (churns ? CHURNING_FULL_PERCENT : FULL_PERCENT) / 100);
 }
 
 /* The sizes form one fixed series, so a store that is loaded again is no larger than it was. */
 static uint32
-chunks_for(uint32 nentries)
+chunks_for(const Partition *partition, uint32 nentries)
 {
 	uint32 nchunks = 0;
 
-	while (capacity(nchunks) < nentries)
+	while (capacity(partition, nchunks) < nentries)
 		nchunks += Max(nchunks * GROWTH_PERCENT / 100, 1);
 	return nchunks;
 }
@@ -204,7 +209,7 @@ partition_shrink(Partition *partition, EntryChooser choose, void *arg)
 			kept[count++] = *entry;
 	}
 
-	nchunks = chunks_for(choose == NULL ? count * 3 / 2 : count);
+	nchunks = chunks_for(partition, choose == NULL ? count * 3 / 2 : count);
 	if (partition->nchunks > 0)
 		keep_chunks(partition, Min(nchunks, partition->nchunks));
 	partition->nentries = count;
@@ -221,8 +226,8 @@ partition_add(Partition *partition, uint32 hash)
 	Entry *entry;
 
 	Assert(LWLockHeldByMeInMode(&partition->lock, LW_EXCLUSIVE));
-	if (partition->nentries >= capacity(partition->nchunks) &&
-		!grow(partition, chunks_for(partition->nentries + 1)))
+	if (partition->nentries >= capacity(partition, partition->nchunks) &&
+		!grow(partition, chunks_for(partition, partition->nentries + 1)))
 		return NULL;
 	entry = partition_entry(partition, first_unused(partition, hash));
 	*entry = (Entry){.hash = hash, .used = true};

@@ -30,7 +30,7 @@ typedef uint32 Tick;
  */
 typedef uint64 Epoch;
 
-#define ENTRY_EPOCH_MASK ((1U << 31) - 1)
+#define ENTRY_EPOCH_MASK ((1U << 30) - 1)
 
 /*
  * A key and its last committed state, which may be that it has none.  A key is "held" while a
@@ -52,8 +52,9 @@ typedef struct Entry
 		TransactionId holder; /* while held: the (sub)transaction that has locked the key */
 		struct
 		{
-			uint32 epoch : 31;	 /* otherwise: the low bits of the one in which it was released */
+			uint32 epoch : 30;	 /* otherwise: the low bits of the one in which it was released */
 			uint32 due_soon : 1; /* was it read ahead for a sweep? */
+			uint32 reused : 1;	 /* did it have its state before it was last held? */
 		};
 	};
 

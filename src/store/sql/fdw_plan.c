@@ -300,6 +300,25 @@ add_paths(PlannerInfo *root, RelOptInfo *rel, Oid relid)
 		add_best_path(root, rel, firsts);
 }
 
+/* Is any column used but the key's and updated_at? */
+static bool
+needs_state(const RelOptInfo *rel, List *clauses)
+{
+	int nkeys = ((const Store *) rel->fdw_private)->key_desc->natts;
+	Bitmapset *columns = NULL;
+
+	pull_varattnos((Node *) rel->reltarget->exprs, rel->relid, &columns);
+	pull_varattnos((Node *) extract_actual_clauses(clauses, false), rel->relid, &columns);
+	for (int member = -1; (member = bms_next_member(columns, member)) >= 0;)
+	{
+		int column = member + FirstLowInvalidHeapAttributeNumber;
+
+		if (column == InvalidAttrNumber || (column > nkeys && column != nkeys + 2))
+			return true;
+	}
+	return false;
+}
+
 static ForeignScan *
 make_plan(PlannerInfo *root, RelOptInfo *rel, Oid relid, ForeignPath *path, List *tlist,
 		  List *clauses, Plan *outer_plan)
@@ -309,7 +328,8 @@ make_plan(PlannerInfo *root, RelOptInfo *rel, Oid relid, ForeignPath *path, List
 
 	return make_foreignscan(
 		tlist, extract_actual_clauses(clauses, false), rel->relid, is_lookup ? lookup.exprs : NIL,
-		list_make2(makeBoolean(is_lookup), lookup.matches), NIL, NIL, outer_plan);
+		list_make3(makeBoolean(is_lookup), lookup.matches, makeBoolean(needs_state(rel, clauses))),
+		NIL, NIL, outer_plan);
 }
 
 void

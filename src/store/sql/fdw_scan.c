@@ -31,6 +31,10 @@ typedef struct StoreScan
 	List *matches;
 	List *exprs; /* of ExprState */
 
+	/* For a whole scan. */
+	bool needs_state;
+	Record record;
+
 	/* A lookup's result. */
 	bool started;
 	const PackedRow *rows;
@@ -75,6 +79,8 @@ begin_scan(ForeignScanState *node, int flags)
 	scan->store = store_describe(RelationGetRelid(node->ss.ss_currentRelation));
 	scan->reader = reader_begin(scan->store, estate->es_snapshot);
 	scan->matches = lsecond(plan->fdw_private);
+	scan->needs_state = boolVal(lthird(plan->fdw_private));
+	memset(scan->record.isnull, true, sizeof(scan->record.isnull));
 	if (boolVal(linitial(plan->fdw_private)))
 		scan->lookup_context = AllocSetContextCreate(CurrentMemoryContext, "stream_state lookup",
 													 ALLOCSET_SMALL_SIZES);
@@ -238,17 +244,18 @@ remember_key(const StoreScan *scan, TupleTableSlot *slot)
 	MemoryContextSwitchTo(previous);
 }
 
+/* Leaves the state's columns NULL if the plan does not use them. */
 static void
-next_scanned(const StoreScan *scan, TupleTableSlot *slot)
+next_scanned(StoreScan *scan, TupleTableSlot *slot)
 {
-	Record record;
+	Record *record = &scan->record;
 
-	if (!reader_next(scan->reader, &record))
+	if (!reader_next(scan->reader, scan->needs_state, record))
 		return;
 	for (int i = 0; i < slot->tts_tupleDescriptor->natts; i++)
 	{
-		slot->tts_values[i] = record.values[i];
-		slot->tts_isnull[i] = record.isnull[i];
+		slot->tts_values[i] = record->values[i];
+		slot->tts_isnull[i] = record->isnull[i];
 	}
 	ExecStoreVirtualTuple(slot);
 }
@@ -343,7 +350,7 @@ sample_rows(Relation rel, int level, HeapTuple *sample, int target, double *live
 	uint64 count = 0;
 	Record record;
 
-	for (; reader_next(reader, &record); count++)
+	for (; reader_next(reader, true, &record); count++)
 	{
 		uint64 place =
 			count < (uint64) target ? count : pg_prng_uint64_range(&pg_global_prng_state, 0, count);

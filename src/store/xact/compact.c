@@ -22,6 +22,9 @@
 #define OVERDUE_FACTOR 64
 #define OVERDUE_RUNS 48
 
+/* A miss costs a probe of each run.  With more than one for this weight written, fewer runs pay. */
+#define WEIGHT_PER_MISS 512
+
 /* A spill merges only beyond this many runs, since VACUUM cannot yet reclaim what it deletes. */
 #define MAX_SPILLED_RUNS 24
 
@@ -46,7 +49,7 @@ compact_note_manifest(KeyTable *table, const Manifest *manifest)
 {
 	pg_atomic_write_u32(&table->nruns, manifest->nruns);
 	pg_atomic_write_u64(&table->run_bytes, Max(manifest->bytes, 0));
-	table->merge_is_due = merge_is_due(manifest);
+	table->merge_is_due = merge_is_due(manifest, table->merges_eagerly);
 }
 
 static void
@@ -54,8 +57,13 @@ flush_tail(Writer *writer, Changelog *log, RunSet *set, const CommitEffects *if_
 		   MergeResult *result)
 {
 	CommitEffects *effects = &writer->effects;
+	KeyTable *table = writer->table;
+	uint64 misses = pg_atomic_read_u64(&writer->registered->counters[COUNTER_MISSES]);
 
 	merge_flush(log, set, result);
+	table->merges_eagerly =
+		(int64) (misses - table->misses_at_flush) > result->weight / WEIGHT_PER_MISS;
+	table->misses_at_flush = misses;
 	effects->tail_commits =
 		result->flushed_all ? if_all->tail_commits : effects->tail_commits - result->commits;
 	effects->tail_weight =
@@ -90,7 +98,7 @@ take_step(Writer *writer, StepKind kind)
 	if (kind == STEP_FLUSH)
 		flush_tail(writer, &log, set, &if_all, &result);
 	else
-		merge_step(&log, &set->manifest, kind == STEP_MERGE_ALL, &result);
+		merge_step(&log, &set->manifest, kind == STEP_MERGE_ALL, table->merges_eagerly, &result);
 	changelog_close_latest(&log);
 
 	CommandCounterIncrement();

@@ -291,14 +291,17 @@ begin_scan(SnapshotReader *reader)
 
 /* Reads the next key that has a state, in no useful order.  It lasts until the next call. */
 bool
-reader_next(SnapshotReader *reader, Record *record)
+reader_next(SnapshotReader *reader, bool with_state, Record *record)
 {
 	if (unlikely(reader->scan == NULL))
 		begin_scan(reader);
 	while (runscan_next(reader->scan, record))
 	{
-		if (!record->removed && !is_expired(reader, record_updated_at(reader->store, record)))
-			return true;
+		if (record->removed || is_expired(reader, record_updated_at(reader->store, record)))
+			continue;
+		if (with_state)
+			runscan_read_state(reader->scan, record);
+		return true;
 	}
 	return false;
 }

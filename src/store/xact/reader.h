@@ -20,7 +20,7 @@ typedef struct ReaderCounts
 
 extern SnapshotReader *reader_begin(Store *store, Snapshot snapshot);
 extern bool reader_lookup(SnapshotReader *reader, const PackedKey *key, PackedRow *row);
-extern bool reader_next(SnapshotReader *reader, Record *record);
+extern bool reader_next(SnapshotReader *reader, bool with_state, Record *record);
 extern void reader_rewind(SnapshotReader *reader);
 extern const ReaderCounts *reader_counts(const SnapshotReader *reader);
 extern void reader_end(SnapshotReader *reader);

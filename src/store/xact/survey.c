@@ -114,8 +114,9 @@ add_candidate(Survey *survey, Candidate *candidate)
 }
 
 static void
-visit_record(Survey *survey, Record *record, const ChangeRow *from)
+visit_record(Survey *survey, const RunScan *scan, Record *record)
 {
+	const ChangeRow *from = &runscan_block(scan)->row;
 	TimestampTz updated_at = record_updated_at(survey->store, record);
 	Tick touched = due_touched(survey->table, survey->tick_offset, record->written);
 	bool is_early = falls_due_early(survey, updated_at);
@@ -133,6 +134,7 @@ visit_record(Survey *survey, Record *record, const ChangeRow *from)
 	candidate = palloc(sizeof(Candidate));
 	candidate->stamp =
 		(Stamp){survey->result.epoch, touched, from->xmin, from->address.run.number > 0};
+	runscan_read_state(scan, record);
 	record_to_row(survey->store, record, &candidate->row);
 	if (survey->warms)
 		admission = admit(survey, candidate, false);
@@ -207,7 +209,7 @@ read_partition(Survey *survey, bool admits)
 	while (runscan_next(scan, &record))
 	{
 		if (!record.removed)
-			visit_record(survey, &record, &runscan_block(scan)->row);
+			visit_record(survey, scan, &record);
 	}
 	admit_candidates(survey);
 	changelog_close_latest(&log);

@@ -178,6 +178,7 @@ sweep_cold_batch(Store *store, Sweep *sweep, uint64 *hash, int room)
 			!keytable_is_due(&sweep->rule, record_updated_at(store, &record),
 							 due_touched(writer->table, tick_offset, record.written)))
 			continue;
+		runscan_read_state(scan, &record);
 		room--;
 		budget -= record_weight(store, &record) + (int64) sizeof(Entry);
 		record_to_row(store, &record, &found.row);
