@@ -317,7 +317,7 @@ sub read_log
 		my ($state) = /(\w{5}) (?:ERROR|FATAL|PANIC):/;
 
 		$counts{"snapshots checked$where"}++ if /(?:snapshot|pages) checked/;
-		$counts{'rejections by expired_to'}++ if /rejected \d+ expired/;
+		$counts{'rejections by expired_to'}++ if /rejected a row/;
 		$counts{"$expected_errors{$state}$where"}++ if $state && $expected_errors{$state};
 		push @faults, $_
 		  if ($state && !exists $expected_errors{$state}
