@@ -8,6 +8,7 @@
  */
 #include "postgres.h"
 
+#include "catalog/index.h"
 #include "catalog/namespace.h"
 #include "catalog/pg_class.h"
 #include "catalog/pg_index.h"
@@ -175,15 +176,20 @@ check_trigger(Oid changelog, const DdlBefore *was, Oid store)
 }
 
 static void
+refuse_index_drop(Oid changelog, Oid store)
+{
+	ereport(ERROR, (errcode(ERRCODE_DEPENDENT_OBJECTS_STILL_EXIST),
+					errmsg("cannot drop the index of changelog \"%s\"", get_rel_name(changelog)),
+					errdetail("Store \"%s\" needs it.", get_rel_name(store)),
+					errhint("Use REINDEX to rebuild it.")));
+}
+
+static void
 check_index_kept(const Before *before)
 {
 	if (OidIsValid(before->index) && !OidIsValid(find_index(before->changelog)) &&
 		!dump_is_running())
-		ereport(ERROR, (errcode(ERRCODE_DEPENDENT_OBJECTS_STILL_EXIST),
-						errmsg("cannot drop the index of changelog \"%s\"",
-							   get_rel_name(before->changelog)),
-						errdetail("Store \"%s\" needs it.", get_rel_name(before->store)),
-						errhint("Use REINDEX to rebuild it.")));
+		refuse_index_drop(before->changelog, before->store);
 }
 
 /* Refuses a changelog that is another store's, or another role's, who could then not drop it. */
@@ -319,6 +325,18 @@ check_index(const IndexStmt *index)
 		catalog_drop(RelationRelationId, find_index(changelog), DROP_RESTRICT);
 }
 
+/* DROP INDEX CONCURRENTLY commits as it goes.  It may drop what a failed REINDEX has left. */
+static void
+check_concurrent_drop(const DropStmt *drop)
+{
+	Oid index = RangeVarGetRelid(makeRangeVarFromNameList(linitial(drop->objects)), NoLock, true);
+	Oid changelog = IndexGetRelation(index, true);
+	List *stores = definition_changelog_users(changelog);
+
+	if (stores != NIL && get_index_isvalid(index))
+		refuse_index_drop(changelog, linitial_oid(stores));
+}
+
 /* Do these changes to a store's options make its ttl longer? */
 static bool
 lengthens_ttl(const Store *store, List *changes)
@@ -377,6 +395,8 @@ check_statement(const Node *statement)
 {
 	if (IsA(statement, IndexStmt))
 		check_index((const IndexStmt *) statement);
+	else if (IsA(statement, DropStmt) && ((const DropStmt *) statement)->concurrent)
+		check_concurrent_drop((const DropStmt *) statement);
 	else if (IsA(statement, AlterTableStmt))
 		check_alter_table((const AlterTableStmt *) statement);
 	else if (IsA(statement, TruncateStmt))
