@@ -21,6 +21,7 @@ typedef struct Run
 	/* Where its blocks are.  If these are all zero, the index is searched for them. */
 	int nblocks;
 	RowAddress *blocks;
+	Oid file; /* that those addresses are in */
 	LocalRun *local;
 } Run;
 

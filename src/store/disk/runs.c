@@ -8,6 +8,7 @@
 #include "postgres.h"
 
 #include "utils/memutils.h"
+#include "utils/rel.h"
 #include "utils/snapmgr.h"
 
 #include "store/disk/fences.h"
@@ -119,6 +120,13 @@ runs_close(RunSet *set)
 		local_close(set->runs[i].local);
 }
 
+/* How many of a run's blocks have known addresses.  CLUSTER moves them, even in mid-transaction. */
+static inline int
+count_listed(const Changelog *log, const Run *run)
+{
+	return run->file == log->heap->rd_rel->relfilenode ? run->nblocks : 0;
+}
+
 static bool
 fetch_listed(Changelog *log, const Run *run, uint32 hash, bool copy, ChangeRow *row)
 {
@@ -155,8 +163,8 @@ fetch_row(Changelog *log, const Run *run, uint32 hash, bool copy, ChangeRow *row
 	HeapTuple tuple;
 
 	if (run->local == NULL)
-		return run->nblocks > 0 ? fetch_listed(log, run, hash, copy, row) :
-								  fetch_indexed(log, run, hash, copy, row);
+		return count_listed(log, run) > 0 ? fetch_listed(log, run, hash, copy, row) :
+											fetch_indexed(log, run, hash, copy, row);
 	if ((tuple = local_find(run->local, hash)) != NULL)
 		changelog_read_tuple(log->store, tuple, row);
 	return tuple != NULL;
@@ -186,8 +194,9 @@ fetch_covering(Changelog *log, const Run *run, uint32 hash, ChangeRow *row)
 {
 	bool has_fences = run->weight > 0 && run->nblocks == 0; /* so it is in the manifest */
 	const RowAddress *known = has_fences ? fences_find(log, run, hash) : NULL;
+	int nlisted = count_listed(log, run);
 
-	for (int i = 0; known == NULL && i < run->nblocks; i++)
+	for (int i = 0; known == NULL && i < nlisted; i++)
 	{
 		if (run->blocks[i].last_hash < hash)
 			continue;
@@ -197,7 +206,7 @@ fetch_covering(Changelog *log, const Run *run, uint32 hash, ChangeRow *row)
 	}
 	if (known != NULL && changelog_fetch(log, known, false, row))
 		return true;
-	if (run->nblocks > 0 || !fetch_row(log, run, hash, false, row))
+	if (nlisted > 0 || !fetch_row(log, run, hash, false, row))
 		return false;
 	if (has_fences)
 		fences_learn(log, run, hash, row);

@@ -9,6 +9,7 @@
 #include "postgres.h"
 
 #include "access/xact.h"
+#include "utils/rel.h"
 #include "utils/snapmgr.h"
 
 #include "store/disk/tail.h"
@@ -123,6 +124,9 @@ tail_list(Changelog *log, const Manifest *manifest, int64 limit)
 	}
 	if (own >= limit)
 		add_transaction(&tail, log, manifest, (RunId){own, 0});
+
+	for (int i = 0; i < tail.ncommits; i++)
+		tail.commits[i].file = log->heap->rd_rel->relfilenode;
 
 	/* IDs and sequences mostly rise together, so in reverse there is little left to sort. */
 	for (int low = 0, high = tail.ncommits - 1; low < high; low++, high--)
