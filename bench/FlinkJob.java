@@ -101,9 +101,10 @@ public class FlinkJob {
             return InputStatus.MORE_AVAILABLE;
         }
 
+        /* Flink also asks in the middle of a round, after it has had to wait for a buffer. */
         @Override
         public CompletableFuture<Void> isAvailable() {
-            return nextRound.thenAccept(round -> {});
+            return next < end ? CompletableFuture.completedFuture(null) : nextRound.thenAccept(round -> {});
         }
 
         @Override
@@ -190,6 +191,11 @@ public class FlinkJob {
         long keys = Long.parseLong(arguments[2]);
         BufferedReader input = new BufferedReader(new InputStreamReader(System.in));
 
+        /* Flink's threads would otherwise keep the process, and the benchmark, waiting. */
+        Thread.currentThread().setUncaughtExceptionHandler((thread, error) -> {
+            error.printStackTrace();
+            Runtime.getRuntime().halt(1);
+        });
         PIPELINES.get(arguments[0])
             .apply(environment.fromSource(new RoundSource(), WatermarkStrategy.noWatermarks(), "events")
                 .map(number -> event(number, keys), Types.TUPLE(Types.LONG, Types.LONG)))

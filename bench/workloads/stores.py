@@ -173,8 +173,7 @@ def load(bench: Bench) -> Iterator[Result]:
         for number in range(1, bench.rounds + 1):
             bench.restart()
             total = bench.sql.run(f"SELECT {live_add(STORE.name, str(keys - 1), '1::bigint')}")
-            bench.await_answer("SELECT coalesce(to_jsonb(s) -> 'keys_in_memory', to_jsonb(keys)) "
-                               "FROM stream_state.stats AS s", keys)
+            bench.await_answer("SELECT keys_in_memory FROM stream_state.stats", keys)
             seconds.append(float(bench.sql.run(
                 "SELECT extract(epoch FROM now() - pg_postmaster_start_time())")))
             check_answer("the last key after a restart", total, number)
