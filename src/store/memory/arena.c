@@ -131,6 +131,22 @@ arena_alloc(Size size)
 	return arena_base + offset;
 }
 
+/*
+ * Likewise, for a size of which there are few.  DSA keeps each size in 64 kB blocks of its own, and
+ * in a full arena most keys would have to be evicted to empty one.  Any eviction soon frees a
+ * chunk.
+ */
+void *
+arena_alloc_rare(Size size)
+{
+	void *pointer = arena_alloc(size);
+
+	if (pointer == NULL && size < ARENA_CHUNK_BYTES &&
+		(pointer = arena_alloc(ARENA_CHUNK_BYTES)) != NULL)
+		pg_atomic_fetch_sub_u64(&header->used, (int64) (ARENA_CHUNK_BYTES - size));
+	return pointer;
+}
+
 void
 arena_free(void *pointer, Size size)
 {

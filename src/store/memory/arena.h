@@ -34,6 +34,7 @@ extern void arena_attach(void);
 extern int arena_tranche(Tranche tranche);
 
 extern void *arena_alloc(Size size);
+extern void *arena_alloc_rare(Size size);
 extern void arena_free(void *pointer, Size size);
 extern bool arena_may_fit(uint64 size);
 extern void arena_note_full(void);

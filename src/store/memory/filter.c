@@ -37,7 +37,7 @@ free_chunks(Filter *filter, uint32 count)
 Filter *
 filter_create(uint32 nchunks, int64 room)
 {
-	Filter *filter = arena_alloc(header_size(nchunks));
+	Filter *filter = arena_alloc_rare(header_size(nchunks));
 
 	if (filter == NULL)
 		return NULL;

@@ -95,7 +95,7 @@ static bool
 allocate_chunks(Partition *partition)
 {
 	if (!arena_may_fit((uint64) partition->nchunks * ARENA_CHUNK_BYTES) ||
-		(partition->hints = arena_alloc(partition->nchunks * DIRECTORY_BYTES)) == NULL)
+		(partition->hints = arena_alloc_rare(partition->nchunks * DIRECTORY_BYTES)) == NULL)
 		return false;
 	partition->directory_chunks = partition->nchunks;
 	for (uint32 i = 0; i < partition->nchunks; i++)

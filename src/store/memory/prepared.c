@@ -52,7 +52,7 @@ prepared_size(uint32 nkeys)
 Prepared *
 prepared_alloc(uint32 room)
 {
-	Prepared *prepared = arena_alloc(prepared_size(room));
+	Prepared *prepared = arena_alloc_rare(prepared_size(room));
 
 	if (prepared != NULL)
 		*prepared = (Prepared){.room = room};

@@ -122,7 +122,7 @@ registry_enter(Oid dbid, Oid relid)
 {
 	Registered *entry = lock_and_find(dbid, relid, LW_EXCLUSIVE);
 
-	if (entry == NULL && (entry = arena_alloc(sizeof(Registered))) != NULL)
+	if (entry == NULL && (entry = arena_alloc_rare(sizeof(Registered))) != NULL)
 	{
 		*entry = (Registered){.dbid = dbid, .relid = relid};
 		for (int i = 0; i < NUM_COUNTERS; i++)
