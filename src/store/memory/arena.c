@@ -125,6 +125,12 @@ arena_alloc(Size size)
 	Assert(area != NULL);
 	offset = dsa_allocate_extended(area, size, DSA_ALLOC_NO_OOM | DSA_ALLOC_HUGE);
 
+	/* DSA keeps an empty block for each size that it has had, and those can fill a small arena. */
+	if (!DsaPointerIsValid(offset) && arena_used() < arena_size() / 2)
+	{
+		dsa_trim(area);
+		offset = dsa_allocate_extended(area, size, DSA_ALLOC_NO_OOM | DSA_ALLOC_HUGE);
+	}
 	if (!DsaPointerIsValid(offset))
 		return NULL;
 	pg_atomic_fetch_add_u64(&header->used, (int64) size);
