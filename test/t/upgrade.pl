@@ -149,6 +149,12 @@ $release->command_ok([ 'pg_dump', '--no-sync', "--format=$_", "--file=$dumps/$_"
 $release->sql(
 	q{BEGIN; CALL feed_stores(); CALL feed_queues(); CALL feed_orders(); PREPARE TRANSACTION 'kept';
 	  BEGIN; CALL twins.change(); CALL feed_payments(); PREPARE TRANSACTION 'undone'}, 'shop');
+$release->sql('CREATE DATABASE guarded');
+$release->sql(
+	q{CREATE EXTENSION stream_state;
+	  REVOKE EXECUTE ON FUNCTION stream_state.create_store, stream_state.alter_store FROM PUBLIC;
+	  GRANT EXECUTE ON FUNCTION stream_state.create_store TO keeper WITH GRANT OPTION;
+	  GRANT EXECUTE ON FUNCTION stream_state.alter_store TO keeper}, 'guarded');
 $release->stop;
 $release->backup_fs_cold('data');
 
@@ -315,6 +321,16 @@ note 'an update at once, which may have to wait for the prepared transactions';
 	$session->quit;
 	is($node->sql('SELECT count(*) FROM notes', 'shop'), 3, 'a transaction that the release prepared commits');
 	goes_on($node, 'shop', 'updated at once');
+
+	my $rights = q{SELECT has_function_privilege('reader', f, 'EXECUTE'), has_function_privilege('keeper', f, 'EXECUTE'),
+	                      has_function_privilege('keeper', f, 'EXECUTE WITH GRANT OPTION')
+	               FROM unnest('{stream_state.create_store, stream_state.alter_store}'::regproc[]) f};
+
+	is($node->sql("$update; $rights", 'guarded'), "f|t|t\nf|t|f", 'the update keeps who may create and alter stores');
+	$node->command_ok([ 'pg_dump', '--no-sync', "--file=$dumps/guarded", 'guarded' ], 'a dump after it');
+	$node->sql('CREATE DATABASE copy');
+	$node->sql("\\i $dumps/guarded", 'copy');
+	is($node->sql($rights, 'copy'), "f|t|t\nf|t|f", 'keeps that too');
 	$node->stop;
 }
 
