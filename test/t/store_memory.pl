@@ -116,10 +116,15 @@ is( $node->error_of(
 		map { "CALL in_batches('INSERT INTO second SELECT k, padded(k, $_) FROM generate_series(\$1, \$2) k', $_ * 1000, $_ * 1000 + 999, 250);" }
 		  40, 200, 400, 480, 800, 1200, 2000, 3000),
 	'', 'states of other sizes take the place of those that have gone');
+is( $node->error_of(
+		q{CALL in_batches('INSERT INTO first SELECT -$1, padded(0, 20 + $1 * 20)', 1, 400, 1);
+		  CALL in_batches('DELETE FROM first WHERE k = -$1', 1, 400, 1);
+		  CALL in_batches('INSERT INTO ballast SELECT padded(0, 20 + $1 * 20), 0', 1, 400, 1)}),
+	'', 'so do states and keys of every size');
 $node->restart;
 is($node->sql(q{INSERT INTO first VALUES (0, ''); INSERT INTO second VALUES (0, ''); SELECT count(*) FROM first; SELECT count(*) FROM second}),
 	"601\n8001", 'and both stores can be written after a restart');
-$node->sql('DROP FOREIGN TABLE first, second');
+$node->sql('DROP FOREIGN TABLE first, second; TRUNCATE ballast');
 
 note 'a flood of new keys';
 $node->sql(
@@ -129,6 +134,11 @@ $node->sql(
 	  UPDATE hot SET value = 1});
 is($node->sql(q{SELECT keys_in_memory, evictions, misses FROM stats('hot'); SELECT evictions > 10000 FROM stats('flood')}),
 	"1000|0|0\nt", 'pushes out only its own');
+is( $node->sql(
+		q{CALL in_batches('INSERT INTO flood SELECT padded(k, 400), 1 FROM generate_series($1, $2) k WHERE k % 5 = 0
+		                   ON CONFLICT DO NOTHING', 1, 15100);
+		  SELECT count(*), sum(value) FROM flood}),
+	'15020|20', 'and those are still known when they come again');
 $node->sql('DROP FOREIGN TABLE hot, flood');
 
 note 'the size of the files';
