@@ -40,22 +40,19 @@ struct Fold
 	Link links[FLEXIBLE_ARRAY_MEMBER];
 };
 
-/* An aggregate's state is the server's own, and may mean something else in another version. */
 static uint64
 state_format(const Pipeline *pipeline)
 {
+	uint64 format = STATE_FORMAT;
 	ListCell *stage;
 	ListCell *call;
 
 	foreach(stage, pipeline->stages)
 	{
 		foreach(call, ((Stage *) lfirst(stage))->calls)
-		{
-			if (((Call *) lfirst(call))->method == METHOD_RUNNING_AGGREGATE)
-				return STATE_FORMAT + 100 * (PG_VERSION_NUM / 10000);
-		}
+			format += 100 * ((Call *) lfirst(call))->format;
 	}
-	return STATE_FORMAT;
+	return format;
 }
 
 Fold *

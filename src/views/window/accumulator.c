@@ -20,6 +20,7 @@
 #include "utils/lsyscache.h"
 #include "utils/memutils.h"
 #include "utils/syscache.h"
+#include "views/window/seal.h"
 
 #include "common/compat.h"
 #include "views/window/accumulator.h"
@@ -52,7 +53,8 @@ struct Accumulator
 	FunctionCallInfo serialize;
 	FunctionCallInfo deserialize;
 	FunctionCallInfo combine;
-	Codec *codec; /* NULL unless the state is saved */
+	Codec *codec;	  /* NULL unless the state is saved */
+	List *sealed_for; /* NIL unless it is serialized for that */
 	NullableDatum initial;
 	int16 length;
 	bool by_value;
@@ -151,6 +153,31 @@ accumulator_can_save(const WindowFunc *function)
 	return can_save(&support);
 }
 
+static List *
+sealed_objects(const WindowFunc *function, const Support *support)
+{
+	List *objects = list_make2_oid(function->winfnoid, support->deserialize);
+
+	for (int i = 0; i < support->ninputs; i++)
+		objects = lappend_oid(objects, support->inputs[i]);
+	return objects;
+}
+
+/*
+ * A number that changes when its saved states can no longer be loaded.  They may mean something
+ * else to another version of the server, and a seal holds only in the cluster that made it.
+ */
+uint64
+accumulator_format(const WindowFunc *function)
+{
+	Support support = find_support(function, false);
+	uint64 format = PG_VERSION_NUM / 10000;
+
+	if (support.type == INTERNALOID)
+		format += seal_identity(sealed_objects(function, &support));
+	return format;
+}
+
 /* Returns NULL if there is no such function.  The arguments start out as NULL. */
 static FunctionCallInfo
 prepare_call(const Accumulator *accumulator, const Expr *expression)
@@ -205,6 +232,7 @@ prepare_saving(Accumulator *accumulator, const WindowFunc *function, Support *su
 		build_aggregate_transfn_expr(&support->type, 1, 0, false, support->type,
 									 function->inputcollid, support->combine, InvalidOid, &combine,
 									 NULL);
+		accumulator->sealed_for = sealed_objects(function, support);
 	}
 	accumulator->serialize = prepare_call(accumulator, serialize);
 	accumulator->deserialize = prepare_call(accumulator, deserialize);
@@ -307,7 +335,10 @@ transition(Accumulator *accumulator, FunctionCallInfo call)
 	set_state(accumulator, result, call->isnull);
 }
 
-/* Adds the row that "row" is focused on.  Call this and all below in a short-lived context. */
+/*
+ * Adds the row that "row" is focused on.  Call this and all below in a short-lived context.  Only
+ * an aggregate with no initial state is sure to take an argument of its state's type.
+ */
 void
 accumulator_add(Accumulator *accumulator, ExprContext *row)
 {
@@ -317,7 +348,7 @@ accumulator_add(Accumulator *accumulator, ExprContext *row)
 		return;
 	if (!call->flinfo->fn_strict || !accumulator->state.isnull)
 		transition(accumulator, call);
-	else if (accumulator->count == 0)
+	else if (accumulator->count == 0 && accumulator->initial.isnull)
 		set_state(accumulator, call->args[1].value, false);
 	accumulator->count++;
 }
@@ -379,6 +410,8 @@ accumulator_save(Accumulator *accumulator, StringInfo out)
 
 	codec_write_number(out, accumulator->count > 0);
 	codec_write(accumulator->codec, out, state.value, state.isnull);
+	if (accumulator->sealed_for != NIL && !state.isnull)
+		seal_write(accumulator->sealed_for, DatumGetByteaPP(state.value), out);
 }
 
 /*
@@ -399,6 +432,7 @@ accumulator_load(Accumulator *accumulator, StringInfo in)
 	{
 		MemoryContext previous = MemoryContextSwitchTo(accumulator->caller->curaggcontext);
 
+		seal_check(accumulator->sealed_for, DatumGetByteaPP(state.value), in);
 		combine->args[0] = accumulator->state;
 		combine->args[1] = convert(accumulator->deserialize, state);
 		MemoryContextSwitchTo(previous);

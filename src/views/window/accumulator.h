@@ -12,6 +12,7 @@ typedef struct Accumulator Accumulator;
 
 extern bool accumulator_is_possible(const WindowFunc *function, bool sliding);
 extern bool accumulator_can_save(const WindowFunc *function);
+extern uint64 accumulator_format(const WindowFunc *function);
 
 extern Accumulator *accumulator_create(const WindowFunc *function, bool sliding,
 									   ExprContext *econtext);

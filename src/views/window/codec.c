@@ -196,7 +196,10 @@ write_text(Codec *codec, StringInfo out, Datum value)
 static Datum
 read_text(Codec *codec, StringInfo in)
 {
-	return InputFunctionCall(&codec->input, read_bytes(in).data, codec->input_parameter, -1);
+	StringInfoData bytes = read_bytes(in);
+
+	codec_require(pg_verifymbstr(bytes.data, bytes.len, true));
+	return InputFunctionCall(&codec->input, bytes.data, codec->input_parameter, -1);
 }
 
 static void

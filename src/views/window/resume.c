@@ -381,6 +381,8 @@ describe_aggregate(Call *call, const WindowClause *window)
 	call->method = frame_is_running(&call->frame) && accumulator_can_save(call->function) ?
 					   METHOD_RUNNING_AGGREGATE :
 					   METHOD_AGGREGATE_OF_ROWS;
+	if (call->method == METHOD_RUNNING_AGGREGATE)
+		call->format = accumulator_format(call->function);
 	return accumulator_is_possible(call->function, !frame_is_running(&call->frame));
 }
 

@@ -29,6 +29,7 @@ typedef struct Call
 	FrameShape frame;
 	int64 nth;			  /* which row of the frame it picks, from 1 */
 	TupleDesc state_desc; /* of an operator */
+	uint64 format;		  /* of a running aggregate's saved state, and otherwise 0 */
 } Call;
 
 typedef struct Resumer Resumer;
