@@ -36,6 +36,7 @@
 #include "store/memory/arena.h"
 #include "store/memory/registry.h"
 #include "store/xact/expiry.h"
+#include "store/xact/spill.h"
 #include "store/xact/xact.h"
 #include "views/ddl/commands.h"
 #include "views/ddl/load.h"
@@ -302,6 +303,7 @@ on_subtransaction(SubXactEvent event, SubTransactionId id, SubTransactionId pare
 		expiry_abort_subtransaction(id);
 	}
 	xact_end_subtransaction(event);
+	spill_end_subtransaction(event);
 }
 
 /* Saves a hook's present value in "next", or "standard" if it has none, and replaces it. */

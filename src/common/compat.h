@@ -91,6 +91,16 @@
 #define compat_simple_heap_update simple_heap_update
 #endif
 
+/* Creates a plain index, without checking any privilege. */
+#if PG_VERSION_NUM >= 160000
+#define compat_define_index(table, index)                                                          \
+	DefineIndex(table, index, InvalidOid, InvalidOid, InvalidOid, -1, false, false, true, false,   \
+				true)
+#else
+#define compat_define_index(table, index)                                                          \
+	DefineIndex(table, index, InvalidOid, InvalidOid, InvalidOid, false, false, true, false, true)
+#endif
+
 /* Runs a query to its end. */
 #if PG_VERSION_NUM >= 180000
 #define compat_executor_run(query) ExecutorRun(query, ForwardScanDirection, 0)

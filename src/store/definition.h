@@ -66,8 +66,8 @@ typedef struct StorePrivate
 	struct Writer *writer;		/* xact.c; good while "epoch" is current */
 	uint64 epoch;				/* xact.c */
 	Oid checked_user;			/* access.c; good while "epoch" is current */
-	uint64 read_epoch;			/* reader.c */
-	int64 first_later_xid;		/* reader.c; good while "read_epoch" is current */
+	uint64 read_in;				/* reader.c */
+	int64 first_later_xid;		/* reader.c; good while "read_in" is current */
 	struct _SPI_plan *delivery; /* deliver.c */
 } StorePrivate;
 

@@ -17,7 +17,7 @@
 
 #include "worker/shared.h"
 
-#define TRANCHE "stream_state jobs"
+#define TRANCHE "StreamStateJobs"
 #define EVICTION_POLLS 1000
 #define EVICTION_POLL_USECS 5000
 

@@ -74,6 +74,13 @@ block_hash(const RunBlock *block, int position)
 							 block->key_mask);
 }
 
+/* The weight by which a commit calls for a flush: its own, or that of the records it replaces. */
+static inline int64
+block_flush_gain(const RunSummary *summary)
+{
+	return summary->weight - Min(summary->weight_added, 0);
+}
+
 /* Adds what a later run does to the store.  Leaves "weight" alone. */
 static inline void
 block_add_summary(RunSummary *total, const RunSummary *later)

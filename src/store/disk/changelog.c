@@ -49,7 +49,10 @@ datum_hash(Datum datum)
 	return DatumGetUInt32(datum) ^ 0x80000000;
 }
 
-/* A store is always locked before its changelog.  The lock on that stays after changelog_close. */
+/*
+ * A store is always locked before its changelog.  The lock on that stays after changelog_close,
+ * except in format 1: the transaction may go on to wait for the worker to add the other columns.
+ */
 void
 changelog_open(Changelog *log, const Store *store, Snapshot snapshot, LOCKMODE mode)
 {
@@ -65,6 +68,7 @@ changelog_open(Changelog *log, const Store *store, Snapshot snapshot, LOCKMODE m
 					   .snapshot = snapshot,
 					   .command = InvalidCommandId,
 					   .context = CurrentMemoryContext};
+	log->mode = mode;
 	log->heap = table_open(store->priv->changelog, mode);
 	natts = RelationGetNumberOfAttributes(log->heap);
 	if (natts != store->priv->layout->natts &&
@@ -82,7 +86,7 @@ changelog_close(Changelog *log)
 	}
 	if (log->index != NULL)
 		index_close(log->index, NoLock);
-	table_close(log->heap, NoLock);
+	table_close(log->heap, changelog_has_columns(log) ? NoLock : log->mode);
 }
 
 /*

@@ -83,6 +83,7 @@ typedef struct Changelog
 
 	/* Private. */
 	MemoryContext context;
+	LOCKMODE mode;
 	Relation index;
 	IndexScanDesc scans[3]; /* by their number of keys */
 	IndexScanDesc scan;

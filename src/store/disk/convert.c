@@ -11,9 +11,12 @@
 #include "access/xact.h"
 #include "catalog/pg_class.h"
 #include "commands/defrem.h"
+#include "commands/event_trigger.h"
+#include "commands/tablecmds.h"
+#include "commands/tablespace.h"
 #include "miscadmin.h"
+#include "nodes/makefuncs.h"
 #include "storage/lmgr.h"
-#include "utils/builtins.h"
 #include "utils/lsyscache.h"
 #include "utils/snapmgr.h"
 
@@ -23,29 +26,67 @@
 #include "store/disk/runs.h"
 #include "store/disk/unsorted.h"
 
-/* Gives a changelog that has only the columns of format 1 the others. */
+static AlterTableCmd *
+make_command(AlterTableType subtype, const char *column, void *definition)
+{
+	AlterTableCmd *command = makeNode(AlterTableCmd);
+
+	command->subtype = subtype;
+	command->name = (char *) column;
+	command->def = definition;
+	return command;
+}
+
+/*
+ * Gives a changelog that has only the columns of format 1 the others.  Neither this nor the index
+ * goes through SQL, since the store's owner may have no rights on its schema, and no DDL was asked
+ * for.
+ */
 void
 convert_add_columns(Oid changelog)
 {
-	StringInfoData commands;
+	const char *numbers = changelog_trailing_columns[COLUMN_NUMBERS].name;
+	List *commands = NIL;
 
-	initStringInfo(&commands);
 	for (int i = 0; i < NUM_TRAILING_COLUMNS; i++)
-		appendStringInfo(&commands, "ADD %s %s, ", changelog_trailing_columns[i].name,
-						 catalog_type_sql(changelog_trailing_columns[i].type, -1, InvalidOid));
-	catalog_execute("ALTER TABLE %s %s ALTER numbers SET STORAGE EXTERNAL, "
-					"ALTER numbers SET STATISTICS 0",
-					catalog_relation_sql(changelog), commands.data);
+	{
+		const ColumnSpec *column = &changelog_trailing_columns[i];
+
+		commands = lappend(commands,
+						   make_command(AT_AddColumn, NULL,
+										makeColumnDef(column->name, column->type, -1, InvalidOid)));
+	}
+	commands = lappend(commands, make_command(AT_SetStorage, numbers, makeString("external")));
+	commands = lappend(commands, make_command(AT_SetStatistics, numbers, makeInteger(0)));
+	EventTriggerAlterTableStart((Node *) makeNode(AlterTableStmt));
+	AlterTableInternal(changelog, commands, false);
+	EventTriggerAlterTableEnd();
+	CommandCounterIncrement();
 }
 
+/* Puts it into the changelog's own tablespace. */
 void
 convert_add_index(Oid changelog)
 {
-	const char *name = ChooseRelationName(get_rel_name(changelog), NULL, "index",
-										  get_rel_namespace(changelog), false);
+	static const char *const columns[CHANGELOG_INDEX_COLUMNS] = {"run", "sequence", "last_hash",
+																 "first_hash"};
+	Oid tablespace = get_rel_tablespace(changelog);
+	IndexStmt *index = makeNode(IndexStmt);
 
-	catalog_execute("CREATE INDEX %s ON %s (run, sequence, last_hash, first_hash)",
-					quote_identifier(name), catalog_relation_sql(changelog));
+	index->idxname = ChooseRelationName(get_rel_name(changelog), NULL, "index",
+										get_rel_namespace(changelog), false);
+	index->accessMethod = "btree";
+	index->tableSpace =
+		get_tablespace_name(OidIsValid(tablespace) ? tablespace : MyDatabaseTableSpace);
+	for (size_t i = 0; i < lengthof(columns); i++)
+	{
+		IndexElem *column = makeNode(IndexElem);
+
+		column->name = (char *) columns[i];
+		index->indexParams = lappend(index->indexParams, column);
+	}
+	compat_define_index(changelog, index);
+	CommandCounterIncrement();
 }
 
 /* Notes that a changelog has rows that its store has not written.  One of format 1 needs no note.
@@ -63,7 +104,7 @@ convert_note_direct_write(const Store *store)
 	changelog_close(&log);
 }
 
-/* Does a store's changelog need conversion now?  Leaves no new lock that would be in its way. */
+/* Does a store's changelog need conversion now? */
 bool
 convert_is_needed(const Store *store)
 {
@@ -73,7 +114,6 @@ convert_is_needed(const Store *store)
 	changelog_open_latest(&log, store, AccessShareLock);
 	needed = !runs_list(&log, store->priv->fingerprint != 0)->converted;
 	changelog_close_latest(&log);
-	UnlockRelationOid(store->priv->changelog, AccessShareLock);
 	return needed;
 }
 
@@ -151,8 +191,9 @@ rewrite_rows(Changelog *log)
 	manifest_write(log, &manifest);
 }
 
-static void
-complete_table(const Store *store)
+/* Returns false if it has left the index to the next step. */
+static bool
+complete_table(const Store *store, bool in_steps)
 {
 	Changelog log;
 	bool has_columns;
@@ -164,16 +205,20 @@ complete_table(const Store *store)
 	changelog_close(&log);
 	if (!has_columns)
 		convert_add_columns(store->priv->changelog);
+	if (!has_columns && in_steps)
+		return false;
 	if (!has_index)
 		convert_add_index(store->priv->changelog);
+	return true;
 }
 
 /*
  * Converts a changelog if it needs that, in the current transaction and as the store's owner.  It
- * waits for the transactions that have written the store, and readers do not wait for it.
+ * waits for the transactions that have written the store.  Readers wait only if it adds
+ * the columns.  With "in_steps" it stops after that, so that the caller can commit and call again.
  */
 void
-convert_changelog(const Store *store)
+convert_changelog(const Store *store, bool in_steps)
 {
 	Changelog log;
 	RunAs saved;
@@ -187,8 +232,7 @@ convert_changelog(const Store *store)
 	}
 	hold_relation(store->priv->changelog, ShareRowExclusiveLock);
 	run_as_begin(&saved, store->owner, InvalidOid);
-	complete_table(store);
-	if (convert_is_needed(store))
+	if (complete_table(store, in_steps) && convert_is_needed(store))
 	{
 		changelog_open_latest(&log, store, NoLock);
 		rewrite_rows(&log);

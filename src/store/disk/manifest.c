@@ -151,6 +151,17 @@ manifest_cut_tail(Manifest *manifest, Snapshot snapshot, int64 from)
 	qsort(manifest->pending, manifest->npending, sizeof(int64), compare_xids);
 }
 
+const Run *
+manifest_find_run(const Manifest *manifest, RunId id)
+{
+	for (int i = 0; i < manifest->nruns; i++)
+	{
+		if (changelog_same_run(manifest->runs[i].id, id))
+			return &manifest->runs[i];
+	}
+	return NULL;
+}
+
 /* Puts a run into the list, before the one at "position". */
 Run *
 manifest_insert_run(Manifest *manifest, int position, const Run *run)

@@ -10,7 +10,7 @@
 
 typedef struct Run
 {
-	RunId id; /* a merged run has the lowest sequence of its inputs */
+	RunId id;
 	int64 weight;
 
 	/* It counts only for these hashes.  That is all of them, except during a merge. */
@@ -51,6 +51,7 @@ extern void manifest_read(Changelog *log, Manifest *manifest);
 extern void manifest_write(Changelog *log, const Manifest *manifest);
 
 extern void manifest_cut_tail(Manifest *manifest, Snapshot snapshot, int64 from);
+extern const Run *manifest_find_run(const Manifest *manifest, RunId id);
 extern Run *manifest_insert_run(Manifest *manifest, int position, const Run *run);
 extern void manifest_remove_runs(Manifest *manifest, int position, int count);
 extern int64 manifest_next_number(Manifest *manifest);

@@ -127,32 +127,51 @@ count_listed(const Changelog *log, const Run *run)
 	return run->file == log->heap->rd_rel->relfilenode ? run->nblocks : 0;
 }
 
+/* The first of a commit's listed blocks whose last hash is at least "hash", or else their number.
+ */
+static int
+find_listed(const Run *run, uint32 hash)
+{
+	int position = 0;
+
+	while (position < run->nblocks && run->blocks[position].last_hash < hash)
+		position++;
+	return position;
+}
+
+/* Restoring a store's own dump gives each block a twin, of which a snapshot may see either. */
 static bool
 fetch_listed(Changelog *log, const Run *run, uint32 hash, bool copy, ChangeRow *row)
 {
-	for (int i = 0; i < run->nblocks; i++)
+	int first = find_listed(run, hash);
+
+	for (int i = first;
+		 i < run->nblocks && run->blocks[i].last_hash == run->blocks[first].last_hash; i++)
 	{
-		if (run->blocks[i].last_hash >= hash)
-			return changelog_fetch(log, &run->blocks[i], copy, row);
+		if (changelog_fetch(log, &run->blocks[i], copy, row))
+			return true;
 	}
 	return false;
 }
 
-/* The index also has the blocks of steps that were rolled back, or that came after the snapshot. */
+/*
+ * Besides twins, the index has the blocks of merge steps that were rolled back, and of those that
+ * came after the snapshot, which all lie beyond "to".  A commit's blocks are seen all or none.
+ */
 static bool
 fetch_indexed(Changelog *log, const Run *run, uint32 hash, bool copy, ChangeRow *row)
 {
+	uint32 limit = PG_UINT32_MAX;
 	RowAddress address;
 
 	changelog_seek_hash(log, run->id, hash);
-	while (changelog_next(log, &address))
+	while (changelog_next(log, &address) && address.first_hash < run->to &&
+		   address.last_hash <= limit)
 	{
-		if (address.first_hash < run->to && changelog_fetch(log, &address, copy, row))
+		if (changelog_fetch(log, &address, copy, row))
 			return true;
-
-		/* A commit's blocks are seen all or none.  A later step's are all beyond "to". */
-		if (run->id.number > 0 || address.first_hash >= run->to)
-			break;
+		if (run->id.number > 0)
+			limit = address.last_hash;
 	}
 	return false;
 }
@@ -188,25 +207,27 @@ runs_read_block(Changelog *log, const Run *run, uint32 hash, bool copy)
 	return block;
 }
 
+/* False if it is known, without reading the run, that it has no such hash. */
+bool
+runs_may_cover(const Run *run, uint32 hash)
+{
+	int listed = find_listed(run, hash);
+
+	if (run->nblocks > 0)
+		return listed < run->nblocks && run->blocks[listed].first_hash <= hash;
+	return hash >= run->from && hash < run->to;
+}
+
 /* Reads the block of a run that would have "hash", if there is one.  Leaves it pinned. */
 static bool
 fetch_covering(Changelog *log, const Run *run, uint32 hash, ChangeRow *row)
 {
 	bool has_fences = run->weight > 0 && run->nblocks == 0; /* so it is in the manifest */
 	const RowAddress *known = has_fences ? fences_find(log, run, hash) : NULL;
-	int nlisted = count_listed(log, run);
 
-	for (int i = 0; known == NULL && i < nlisted; i++)
-	{
-		if (run->blocks[i].last_hash < hash)
-			continue;
-		if (run->blocks[i].first_hash > hash)
-			return false;
-		known = &run->blocks[i];
-	}
 	if (known != NULL && changelog_fetch(log, known, false, row))
 		return true;
-	if (nlisted > 0 || !fetch_row(log, run, hash, false, row))
+	if (!fetch_row(log, run, hash, false, row))
 		return false;
 	if (has_fences)
 		fences_learn(log, run, hash, row);
@@ -221,8 +242,7 @@ find_in_run(Changelog *log, const Run *run, const Record *key, RunBlock *block,
 	Record record;
 	bool is_there;
 
-	if (key->hash < run->from || key->hash >= run->to ||
-		!fetch_covering(log, run, key->hash, &block->row))
+	if (!runs_may_cover(run, key->hash) || !fetch_covering(log, run, key->hash, &block->row))
 		return false;
 	block_open(block);
 	is_there = block_find(block, key, &record);
@@ -309,7 +329,7 @@ runs_total(Changelog *log, RunSet *set)
 		block_add_summary(&totals.summary, &summary);
 		totals.last_sequence = Max(totals.last_sequence, set->runs[i].id.sequence);
 		totals.tail_commits++;
-		totals.tail_weight += summary.weight;
+		totals.tail_weight += block_flush_gain(&summary);
 	}
 	return totals;
 }

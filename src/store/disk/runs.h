@@ -41,6 +41,7 @@ extern void runs_add_local(RunSet *set, LocalRun *local);
 extern void runs_close(RunSet *set);
 
 extern RunBlock *runs_read_block(Changelog *log, const Run *run, uint32 hash, bool copy);
+extern bool runs_may_cover(const Run *run, uint32 hash);
 extern bool runs_look_up(Changelog *log, const Run *runs, int nruns, const PackedKey *key,
 						 Found *found);
 

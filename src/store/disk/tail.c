@@ -34,17 +34,6 @@ add_block(Tail *tail, const RowAddress *address)
 	run->blocks[run->nblocks++] = *address;
 }
 
-static bool
-is_listed(const Manifest *manifest, RunId id)
-{
-	for (int i = 0; i < manifest->nruns; i++)
-	{
-		if (changelog_same_run(manifest->runs[i].id, id))
-			return true;
-	}
-	return false;
-}
-
 /*
  * Adds the block that the walk has come to.  Returns false if the rest of its commit is to be
  * passed over.
@@ -54,7 +43,7 @@ visit_block(Tail *tail, const Manifest *manifest, const RowAddress *address)
 {
 	Run *run;
 
-	if (is_listed(manifest, address->run))
+	if (manifest_find_run(manifest, address->run) != NULL)
 		return false;
 	add_block(tail, address);
 	run = &tail->commits[tail->ncommits - 1];

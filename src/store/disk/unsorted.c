@@ -5,10 +5,10 @@
  * That is one of format 1, one that a restore has written, or one whose keys hash differently now.
  * Every record is read, hashed afresh and sorted, and each key's newest is kept.
  *
- * The newest is the one with the highest sequence.  A run that a manifest lists is older than that
- * manifest's tail, and the list gives the order of the runs, whatever their own sequences are.  So
- * they all count as having the lowest of those.  Where two dumps have been restored into one store,
- * or a dump into a store that has been written, this lets the later writes win.
+ * The newest is the one with the highest sequence.  A manifest gives the order of its runs,
+ *whatever their own sequences are, so they all count as having one: the last that it has flushed,
+ *or that of the oldest commit in its tail if that is lower.  Where a dump has been restored into a
+ *store that has been written since, this lets the later writes win.
  */
 #include "postgres.h"
 
@@ -89,6 +89,24 @@ collect_manifest(Sorter *sorter, RunBlock *block)
 	MemoryContextSwitchTo(previous);
 }
 
+/* Lowers each manifest's last sequence to that of a commit which may be in its tail. */
+static void
+note_commit(Sorter *sorter, RunBlock *block)
+{
+	RunId id = block->row.address.run;
+	ListCell *cell;
+
+	foreach(cell, sorter->manifests)
+	{
+		Manifest *manifest = lfirst(cell);
+		int64 first = manifest->npending > 0 ? manifest->pending[0] : manifest->tail_from;
+
+		if (block->row.kind == CHANGE_BLOCK && id.number >= first &&
+			manifest_find_run(manifest, id) == NULL)
+			manifest->last_sequence = Min(manifest->last_sequence, id.sequence);
+	}
+}
+
 /* Sets a block's place in the order.  Returns the hash below which its records no longer count. */
 static uint64
 rank_block(const Sorter *sorter, const ChangeRow *row, int64 *sequence, int64 *position)
@@ -100,16 +118,13 @@ rank_block(const Sorter *sorter, const ChangeRow *row, int64 *sequence, int64 *p
 	foreach(cell, sorter->manifests)
 	{
 		const Manifest *manifest = lfirst(cell);
+		const Run *run = manifest_find_run(manifest, row->address.run);
 
-		for (int i = 0; i < manifest->nruns; i++)
-		{
-			if (!changelog_same_run(manifest->runs[i].id, row->address.run))
-				continue;
-			for (int j = 0; j < manifest->nruns; j++)
-				*sequence = Min(*sequence, manifest->runs[j].id.sequence);
-			*position = i + 1;
-			return manifest->runs[i].from;
-		}
+		if (run == NULL)
+			continue;
+		*sequence = manifest->last_sequence;
+		*position = run - manifest->runs + 1;
+		return run->from;
 	}
 	return 0;
 }
@@ -207,6 +222,8 @@ unsorted_sort(Changelog *log, int memory, void (*visit)(Changelog *log, RunBlock
 	*sorter.result =
 		(Unsorted){EMPTY_SUMMARY, PG_INT64_MAX / 2, 0, log->store, visit, sorter.sort, desc};
 	visit_rows(&sorter, collect_manifest);
+	if (sorter.manifests != NIL)
+		visit_rows(&sorter, note_commit);
 	visit_rows(&sorter, sort_row);
 	tuplesort_performsort(sorter.sort);
 	return sorter.result;

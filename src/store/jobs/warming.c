@@ -41,7 +41,7 @@ load_step(Job *job, Store *store, KeyTable *table)
 	{
 		if (!definition_try_lock(store, STORE_LOCK_CONVERT))
 			return JOB_WHEN_BLOCKED;
-		convert_changelog(store);
+		convert_changelog(store, true);
 		state->has_converted = true;
 		return JOB_AT_ONCE;
 	}
@@ -51,7 +51,7 @@ load_step(Job *job, Store *store, KeyTable *table)
 	if (state->has_converted)
 		pg_atomic_fetch_add_u64(&table->dead_bytes, changelog_size(store));
 	state->has_converted = false;
-	notify_store(store->relid);
+	notify_table(table);
 	return JOB_NEVER;
 }
 

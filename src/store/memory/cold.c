@@ -19,7 +19,8 @@ cold_describe(KeyTable *table, int number)
 
 	LWLockAcquire(&partition->lock, LW_SHARED);
 	cold = partition->cold;
-	cold.filter_is_full = cold.filter != NULL && cold.filter->room < 0;
+	cold.filter_is_outgrown =
+		cold.filter != NULL && filter_is_outgrown(cold.filter, partition_bytes(partition));
 	LWLockRelease(&partition->lock);
 	return cold;
 }
@@ -28,7 +29,7 @@ cold_describe(KeyTable *table, int number)
 bool
 cold_wants_filter(const ColdKeys *cold)
 {
-	return cold->any && (cold->filter == NULL || cold->filter_is_full);
+	return cold->any && (cold->filter == NULL || cold->filter_is_outgrown);
 }
 
 static void

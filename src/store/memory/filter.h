@@ -13,11 +13,12 @@ typedef struct Filter
 {
 	int64 room; /* for how many more keys it was sized */
 	uint32 nchunks;
+	uint32 wanted_chunks; /* which may be more than its store could spare */
 	ArenaRef chunks[FLEXIBLE_ARRAY_MEMBER];
 } Filter;
 
-extern uint32 filter_chunks_for(uint64 nkeys, uint64 max_bytes);
-extern Filter *filter_create(uint32 nchunks, int64 room);
+extern Filter *filter_create(int64 room, uint64 share);
+extern bool filter_is_outgrown(const Filter *filter, uint64 share);
 extern void filter_free(Filter *filter);
 extern uint64 filter_bytes(const Filter *filter);
 

@@ -98,10 +98,10 @@ typedef struct ColdKeys
 
 	/* For cold.c. */
 	uint64 evictions;
-	SweepHint evicted;	 /* since the last survey began */
-	bool filter_is_full; /* only in a copy */
-	bool overdue;		 /* did that survey leave some that were due? */
-	int64 survey_after;	 /* by clock_monotonic */
+	SweepHint evicted;		 /* since the last survey began */
+	bool filter_is_outgrown; /* only in a copy */
+	bool overdue;			 /* did that survey leave some that were due? */
+	int64 survey_after;		 /* by clock_monotonic */
 } ColdKeys;
 
 typedef struct Partition

@@ -122,3 +122,22 @@ reclaim_share_state(KeyTable *table, uint32 hash, PackedState *state)
 	}
 	return true;
 }
+
+static void
+add_evictable(void *total, KeyTable *table)
+{
+	*(uint64 *) total += keytable_measure(table).evictable_bytes;
+}
+
+/* About how much of the arena cannot be reclaimed. */
+uint64
+reclaim_held_bytes(void)
+{
+	uint64 evictable = 0;
+	uint64 used;
+
+	registry_lock_tables(add_evictable, &evictable);
+	registry_unlock();
+	used = arena_used();
+	return used - Min(used, evictable);
+}

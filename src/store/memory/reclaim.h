@@ -10,5 +10,6 @@
 extern bool reclaim_any(void);
 extern bool reclaim_for_key(KeyTable *table, uint32 hash, int attempt);
 extern bool reclaim_share_state(KeyTable *table, uint32 hash, PackedState *state);
+extern uint64 reclaim_held_bytes(void);
 
 #endif /* STREAM_STATE_RECLAIM_H */

@@ -4,6 +4,7 @@
  */
 #include "postgres.h"
 
+#include "access/xact.h"
 #include "catalog/pg_class.h"
 #include "miscadmin.h"
 #include "storage/lmgr.h"
@@ -234,6 +235,11 @@ store_sql_compact(PG_FUNCTION_ARGS)
 	Store *store = store_argument(fcinfo);
 
 	catalog_require_owner(store->relid);
+	if (IsolationUsesXactSnapshot())
+		ereport(ERROR,
+				(errcode(ERRCODE_ACTIVE_SQL_TRANSACTION),
+				 errmsg("a store can be compacted only in a READ COMMITTED transaction"),
+				 errhint("Call stream_state.compact after BEGIN ISOLATION LEVEL READ COMMITTED.")));
 	compact_store(xact_writer(store));
 	PG_RETURN_VOID();
 }

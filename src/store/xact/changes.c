@@ -174,7 +174,7 @@ changes_write(Writer *writer, Changelog *log, const ChangeRange *range, LocalRun
 		id.sequence = changes_next_sequence(writer->table);
 		writer->effects.keys_added += summary.keys_added;
 		writer->effects.tail_commits++;
-		writer->effects.tail_weight += summary.weight;
+		writer->effects.tail_weight += block_flush_gain(&summary);
 	}
 	if (writer->store->event_clock)
 		summary.latest_event = writer->effects.latest_event;

@@ -4,16 +4,23 @@
  *
  * The worker does that a step at a time.  If it falls far behind, or is not there, committing
  * transactions take steps too, much as an insert into a GIN index cleans up its pending list.
+ *
+ * A step works under the latest snapshot, and its transaction sees the result from then on.  So a
+ * transaction that keeps an older snapshot may take one only at its commit, or if that snapshot
+ * sees all that the step does.
  */
 #include "postgres.h"
 
 #include "access/xact.h"
 #include "miscadmin.h"
+#include "storage/lmgr.h"
 #include "utils/memutils.h"
 #include "utils/rel.h"
+#include "utils/snapmgr.h"
 
 #include "common/hold.h"
 #include "store/disk/merge.h"
+#include "store/disk/tail.h"
 #include "store/xact/compact.h"
 
 /* A read that memory cannot answer looks at each commit of the tail, and then at each run. */
@@ -144,9 +151,32 @@ flush_all(Writer *writer)
 		CHECK_FOR_INTERRUPTS();
 }
 
+/* Does the transaction's snapshot see all that has been committed to a store that it has locked? */
+static bool
+sees_all_commits(Writer *writer)
+{
+	Snapshot snapshot = GetTransactionSnapshot();
+	Changelog log;
+	RunSet *set;
+	bool sees;
+
+	Assert(CheckRelationOidLockedByMe(writer->store->relid, AccessExclusiveLock, false));
+	changelog_open_latest(&log, writer->store, NoLock);
+	set = runs_list_loaded(&log, writer->table, true);
+	sees = !set->manifest.exists ||
+		   !tail_is_unseen(&(Run){.id.number = set->manifest.address.run.sequence}, snapshot);
+	for (int i = 0; sees && i < set->ntail; i++)
+		sees = !tail_is_unseen(&set->runs[i], snapshot);
+	changelog_close_latest(&log);
+	return sees;
+}
+
+/* Only for speed: what has been spilled can also be read from the tail. */
 void
 compact_after_spill(Writer *writer)
 {
+	if (IsolationUsesXactSnapshot() && !sees_all_commits(writer))
+		return;
 	flush_all(writer);
 	while (pg_atomic_read_u32(&writer->table->nruns) > MAX_SPILLED_RUNS &&
 		   writer->table->merge_is_due)
@@ -157,6 +187,7 @@ compact_after_spill(Writer *writer)
 void
 compact_store(Writer *writer)
 {
+	Assert(!IsolationUsesXactSnapshot());
 	flush_all(writer);
 	while (pg_atomic_read_u32(&writer->table->nruns) > 0)
 	{

@@ -12,21 +12,17 @@
 
 #include "store/xact/fetch.h"
 
-/* Two snapshots that agree in these see the same rows of the changelog. */
-typedef struct SnapshotId
-{
-	TransactionId xmin;
-	TransactionId xmax;
-	uint32 nrunning;
-	CommandId command;
-} SnapshotId;
-
 typedef struct KnownRuns
 {
 	MemoryContext context;
-	SnapshotId snapshot;
-	bool with_tail;
 	RunSet *set; /* NULL if none is known */
+	bool with_tail;
+
+	/* Any snapshot that agrees in these sees the same rows of the changelog. */
+	TransactionId xmax;
+	uint32 nrunning;
+	TransactionId *running;
+	CommandId command;
 } KnownRuns;
 
 enum
@@ -39,8 +35,8 @@ static const RunSet *
 known_runs(Writer *writer, int which, Changelog *log, bool with_tail)
 {
 	Snapshot snapshot = log->snapshot;
-	SnapshotId id = {snapshot->xmin, snapshot->xmax, snapshot->xcnt,
-					 Min(snapshot->curcid, writer->rewritten_at)};
+	CommandId command = Min(snapshot->curcid, writer->rewritten_at);
+	Size size = snapshot->xcnt * sizeof(TransactionId);
 	KnownRuns *known = writer->known_runs[which];
 	MemoryContext previous;
 
@@ -51,13 +47,17 @@ known_runs(Writer *writer, int which, Changelog *log, bool with_tail)
 											   ALLOCSET_DEFAULT_SIZES);
 		writer->known_runs[which] = known;
 	}
-	if (known->set != NULL && memcmp(&known->snapshot, &id, sizeof(id)) == 0 &&
-		(known->with_tail || !with_tail))
+	if (known->set != NULL && (known->with_tail || !with_tail) && known->xmax == snapshot->xmax &&
+		known->command == command && known->nrunning == snapshot->xcnt &&
+		(size == 0 || memcmp(known->running, snapshot->xip, size) == 0))
 		return known->set;
 
-	*known = (KnownRuns){known->context, id, with_tail};
+	*known =
+		(KnownRuns){known->context, NULL, with_tail, snapshot->xmax, snapshot->xcnt, NULL, command};
 	MemoryContextReset(known->context);
 	previous = MemoryContextSwitchTo(known->context);
+	if (size > 0)
+		known->running = memcpy(palloc(size), snapshot->xip, size);
 	known->set = which == LATEST ? runs_list_loaded(log, writer->table, with_tail) :
 								   runs_list(log, with_tail);
 	MemoryContextSwitchTo(previous);

@@ -238,7 +238,7 @@ await_conversion(const Store *store)
 		if (!convert_is_needed(store))
 			return;
 	}
-	convert_changelog(store);
+	convert_changelog(store, false);
 }
 
 /*
@@ -270,7 +270,10 @@ load_table(Store *store)
 	UnlockDatabaseObject(RelationRelationId, store->relid, STORE_LOCK_LOAD, ExclusiveLock);
 
 	/* A conversion that this transaction has made may yet be rolled back. */
-	registered->table->converted =
-		!CheckRelationOidLockedByMe(changelog, ShareRowExclusiveLock, true);
+	if (!CheckRelationOidLockedByMe(changelog, ShareRowExclusiveLock, true))
+	{
+		registered->table->converted = true;
+		notify_store(store->relid); /* its jobs have ignored it so far */
+	}
 	return checked_table(store, registered->table);
 }

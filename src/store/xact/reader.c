@@ -28,6 +28,8 @@
 #include "store/xact/reader.h"
 #include "store/xact/xact.h"
 
+#define COMMITS_AT_ONCE 256
+
 struct SnapshotReader
 {
 	Store *store;
@@ -36,6 +38,7 @@ struct SnapshotReader
 	Snapshot snapshot;
 	TimestampTz now;
 	ReaderCounts counts;
+	Tail concurrent; /* for note_conflicts */
 
 	/* The runs, once they have been needed, and any scan of them. */
 	MemoryContext runs_context;
@@ -58,10 +61,10 @@ note_read(Store *store, Snapshot snapshot)
 	changelog_open(&log, store, snapshot, AccessShareLock);
 	PredicateLockRelation(log.heap, snapshot);
 	changelog_close(&log);
-	if (store->priv->read_epoch != xact_epoch || !arena_exists())
+	if (store->priv->read_in != xact_number || !arena_exists())
 		store->priv->first_later_xid =
 			(int64) U64FromFullTransactionId(ReadNextFullTransactionId());
-	store->priv->read_epoch = xact_epoch;
+	store->priv->read_in = xact_number;
 }
 
 /* The reader lasts as long as the current memory context, and "snapshot" must too. */
@@ -128,7 +131,8 @@ list_runs(SnapshotReader *reader, Changelog *log, const Writer *writer)
 static bool
 commit_has_hash(Changelog *log, const Run *commit, uint32 hash)
 {
-	RunBlock *block = runs_read_block(log, commit, hash, false);
+	RunBlock *block =
+		runs_may_cover(commit, hash) ? runs_read_block(log, commit, hash, false) : NULL;
 	int position;
 	bool has_it;
 
@@ -146,12 +150,20 @@ commit_has_hash(Changelog *log, const Run *commit, uint32 hash)
  * if "key" is NULL, any.  Their rows are still there even if they have been flushed.
  */
 static void
-note_conflicts(const SnapshotReader *reader, Changelog *log, const PackedKey *key)
+note_conflicts(SnapshotReader *reader, Changelog *log, const PackedKey *key)
 {
-	Tail tail = tail_list(log, &reader->set->manifest, reader->store->priv->first_later_xid);
+	const Tail *tail = &reader->concurrent;
 
+	if (tail->commits == NULL)
+	{
+		MemoryContext previous = MemoryContextSwitchTo(reader->context);
+
+		reader->concurrent =
+			tail_list(log, &reader->set->manifest, reader->store->priv->first_later_xid);
+		MemoryContextSwitchTo(previous);
+	}
 	log->snapshot = SnapshotAny;
-	for (const Run *commit = tail.commits; commit < tail.commits + tail.ncommits; commit++)
+	for (const Run *commit = tail->commits; commit < tail->commits + tail->ncommits; commit++)
 	{
 		if (tail_is_unseen(commit, reader->snapshot) &&
 			(key == NULL || commit_has_hash(log, commit, key->hash)))
@@ -260,6 +272,49 @@ reader_lookup(SnapshotReader *reader, const PackedKey *key, PackedRow *row)
 	return row->state.exists && !is_expired(reader, row->state.updated_at);
 }
 
+/* Merges some runs into a local one, which lasts as long as the current memory context. */
+static LocalRun *
+merge_locally(Changelog *log, const Run *runs, int nruns)
+{
+	LocalRun *local = local_create();
+	MemoryContext scratch =
+		AllocSetContextCreate(CurrentMemoryContext, "stream_state tail", ALLOCSET_DEFAULT_SIZES);
+	MemoryContext previous = MemoryContextSwitchTo(scratch);
+	RunBuilder *builder = builder_begin(log, local, (RunId){0}, NULL);
+	RunScan *scan = runscan_begin(log, runs, nruns, 0, HASH_LIMIT, false);
+	Record record;
+
+	while (runscan_next(scan, &record))
+	{
+		runscan_read_state(scan, &record);
+		builder_add(builder, &record);
+	}
+	builder_end(builder);
+	MemoryContextSwitchTo(previous);
+	MemoryContextDelete(scratch);
+	return local;
+}
+
+/* A scan needs some memory for each run, so the commits of a long tail are first merged in groups.
+ */
+static void
+condense_tail(SnapshotReader *reader, Changelog *log)
+{
+	MemoryContext previous = MemoryContextSwitchTo(reader->runs_context);
+	RunSet *set = reader->set;
+	int count = 0;
+
+	for (int first = 0; first < set->ntail; first += COMMITS_AT_ONCE)
+		set->runs[count++] =
+			(Run){.to = HASH_LIMIT,
+				  .local = merge_locally(log, &set->runs[first],
+										 Min(set->ntail - first, COMMITS_AT_ONCE))};
+	memmove(&set->runs[count], &set->runs[set->ntail], (set->nruns - set->ntail) * sizeof(Run));
+	set->nruns += count - set->ntail;
+	set->ntail = 0;
+	MemoryContextSwitchTo(previous);
+}
+
 /* The scan takes a copy of this transaction's versions, so a later spill does not disturb it. */
 static pg_noinline void
 begin_scan(SnapshotReader *reader)
@@ -276,6 +331,8 @@ begin_scan(SnapshotReader *reader)
 	if (IsolationIsSerializable() && changelog_has_index(&log))
 		note_conflicts(reader, &log, NULL);
 
+	if (reader->set->ntail > COMMITS_AT_ONCE)
+		condense_tail(reader, &log);
 	scanned = *reader->set;
 	if (writer != NULL && writer->nheld > 0)
 	{

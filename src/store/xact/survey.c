@@ -19,12 +19,10 @@
 #include "store/xact/due.h"
 #include "store/xact/survey.h"
 
-/* Of a partition's share of memory, the filter and the keys that are read ahead may take these
- * parts. */
-#define FILTER_FRACTION 3
+/* The keys that are read ahead may take this part of a partition's share of memory. */
 #define AHEAD_FRACTION 8
 
-#define MIN_FILTER_KEYS 1024
+#define MIN_FILTER_KEYS 512
 #define MIN_AHEAD_KEYS 4
 #define READ_AHEAD_SPAN (10 * USECS_PER_MINUTE)
 #define ADMIT_ATTEMPTS 4
@@ -172,10 +170,9 @@ admit_candidates(Survey *survey)
 static void
 create_filter(Survey *survey, int64 nkeys)
 {
-	int64 room = nkeys + nkeys / 2 + MIN_FILTER_KEYS / 2;
-	uint32 nchunks = filter_chunks_for(room, survey->share / FILTER_FRACTION);
+	int64 room = nkeys + nkeys / 2 + MIN_FILTER_KEYS;
 
-	while ((survey->result.filter = filter_create(nchunks, room)) == NULL && reclaim_any())
+	while ((survey->result.filter = filter_create(room, survey->share)) == NULL && reclaim_any())
 		CHECK_FOR_INTERRUPTS();
 }
 

@@ -301,6 +301,8 @@ writer_release_last(Writer *writer, const PackedState *written, const Stamp *sta
 {
 	HeldKey *held = &writer->held[--writer->nheld];
 
+	writer->held_bytes -= writer_entry_bytes(
+		writer, held->fetched ? &(PackedRow){held->committed.key} : &held->committed);
 	if (written != NULL)
 		keytable_release_to_disk(writer->table, &held->committed.key, written, stamp);
 	else

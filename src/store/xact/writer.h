@@ -39,6 +39,14 @@ typedef struct Savepoint
 	struct Savepoint *outer;
 } Savepoint;
 
+typedef enum SpillPhase
+{
+	SPILL_NONE,
+	SPILL_WANTED,  /* as the present subtransaction commits */
+	SPILL_WRITTEN, /* which it is doing */
+	SPILL_RELEASED /* and only the tidying is left */
+} SpillPhase;
+
 typedef struct Writer
 {
 	Store *store;
@@ -65,11 +73,12 @@ typedef struct Writer
 	uint32 recorded_after;
 	struct Additions *recorded; /* in that row's undo log */
 
-	/* For spill.c.  The first counts roughly, and only up. */
-	uint64 held_bytes;
-	uint64 image_bytes; /* in local memory */
-	uint64 spill_at;	/* when the two add up to this */
+	/* For spill.c. */
+	uint64 held_bytes;	/* that the held keys take in the arena, roughly */
+	uint64 image_bytes; /* of states in local memory */
+	uint64 check_at;	/* when the two add up to this */
 	int spilled_level;	/* the deepest that has spilled, or 0 */
+	SpillPhase spill_phase;
 
 	/* The command after this transaction last spilled or merged, or 0. */
 	CommandId rewritten_at;
@@ -94,6 +103,12 @@ extern void writer_commit_level(Writer *writer, int level);
 extern bool writer_abort_level(Writer *writer, int level);
 extern void writer_report_counts(Writer *writer);
 
+static inline uint64
+writer_entry_bytes(const Writer *writer, const PackedRow *row)
+{
+	return sizeof(Entry) * 3 / 2 + packed_row_size(&writer->store->priv->packing, row);
+}
+
 /* Records a key that was just claimed, in room that writer_reserve made.  Cannot fail. */
 static inline void
 writer_hold(Writer *writer, const EntryCopy *claimed)
@@ -101,8 +116,7 @@ writer_hold(Writer *writer, const EntryCopy *claimed)
 	Assert(writer->nheld < writer->held_room);
 	writer->held[writer->nheld++] =
 		(HeldKey){.committed = claimed->row, .writer = claimed->writer, .exact = claimed->exact};
-	writer->held_bytes +=
-		sizeof(Entry) * 3 / 2 + packed_row_size(&writer->store->priv->packing, &claimed->row);
+	writer->held_bytes += writer_entry_bytes(writer, &claimed->row);
 }
 
 /* Is this writer the holder of a key that is held? */

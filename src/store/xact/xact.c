@@ -39,11 +39,18 @@ typedef struct Detached
 } Detached;
 
 uint64 xact_epoch = 1;
+uint64 xact_number = 1;
 
 /* These live in TopTransactionContext. */
 static List *writers;
 static Detached *detached;
 static bool committing; /* is it too late for this transaction to write changelog rows? */
+
+List *
+xact_list_writers(void)
+{
+	return writers;
+}
 
 Writer *
 xact_find_writer(const KeyTable *table)
@@ -213,6 +220,7 @@ xact_end_transaction(XactEvent event)
 {
 	committing = event == XACT_EVENT_PRE_COMMIT || event == XACT_EVENT_PRE_PREPARE;
 	xact_epoch++;
+	xact_number++;
 	if (likely(writers == NIL && detached == NULL))
 		return;
 	if (committing)

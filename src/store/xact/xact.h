@@ -13,12 +13,16 @@
 /* Changes whenever a cached writer or privilege check may have ceased to hold. */
 extern uint64 xact_epoch;
 
+/* Changes only as a transaction ends. */
+extern uint64 xact_number;
+
 extern void xact_init(void);
 extern void xact_begin_query(const QueryDesc *query);
 extern void xact_end_transaction(XactEvent event);
 extern void xact_end_subtransaction(SubXactEvent event);
 
 extern Writer *xact_begin_writing(Store *store);
+extern List *xact_list_writers(void);
 extern Writer *xact_find_writer(const KeyTable *table);
 extern void xact_detach_table(Oid relid);
 
