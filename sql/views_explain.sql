@@ -64,5 +64,15 @@ BEGIN
   RAISE NOTICE '%', (SELECT jsonb_agg(t - 'Time') FROM jsonb_array_elements(plan -> 0 -> 'Triggers') t
                      WHERE t ->> 'Relation' = 'by_value_now' AND t ->> 'Trigger Name' ~ '^upkeep' AND (t -> 'Time')::float > 0);
 END $$;
+-- A writer who may not read a target learns no count of its rows.
+CREATE ROLE regress_blind_writer;
+GRANT USAGE ON SCHEMA views_explain TO regress_blind_writer;
+GRANT INSERT ON e TO regress_blind_writer;
+GRANT SELECT ON steps_now TO regress_blind_writer;
+SET ROLE regress_blind_writer;
+SELECT pg_temp.upkeep('INSERT INTO e VALUES (7, 1, 7, 0)');
+RESET ROLE;
+DROP OWNED BY regress_blind_writer;
+DROP ROLE regress_blind_writer;
 SET client_min_messages = warning;
 DROP SCHEMA views_explain CASCADE;

@@ -10,6 +10,8 @@
 
 #include "access/table.h"
 #include "executor/executor.h"
+#include "miscadmin.h"
+#include "utils/acl.h"
 #include "utils/rel.h"
 
 #include "views/upkeep/report.h"
@@ -76,6 +78,17 @@ report_batch(Oid target, Work work, instr_time started)
 	view_stats_add(&entry->work, work);
 }
 
+/* The counts tell of other rows than the writer's, so they are for those whom view_stats shows
+ * them. */
+static char *
+name_entry(const Entry *entry)
+{
+	if (pg_class_aclcheck(entry->target, GetUserId(), ACL_SELECT) != ACLCHECK_OK)
+		return pstrdup("upkeep");
+	return psprintf("upkeep (rows appended=%lld replayed=%lld)",
+					(long long) entry->work.rows_appended, (long long) entry->work.rows_replayed);
+}
+
 static ResultRelInfo *
 describe_entry(const Entry *entry, Relation target)
 {
@@ -85,9 +98,7 @@ describe_entry(const Entry *entry, Relation target)
 	table->ri_TrigDesc = palloc0(sizeof(TriggerDesc));
 	table->ri_TrigDesc->numtriggers = 1;
 	table->ri_TrigDesc->triggers = palloc0(sizeof(Trigger));
-	table->ri_TrigDesc->triggers->tgname =
-		psprintf("upkeep (rows appended=%lld replayed=%lld)", (long long) entry->work.rows_appended,
-				 (long long) entry->work.rows_replayed);
+	table->ri_TrigDesc->triggers->tgname = name_entry(entry);
 	table->ri_TrigInstrument = InstrAlloc(1, 0, false);
 	table->ri_TrigInstrument->total = entry->seconds;
 	table->ri_TrigInstrument->ntuples = entry->batches;
