@@ -49,11 +49,15 @@ CREATE VIEW drifted AS SELECT k, t, drifting(10 ^ (t % 19) / 3) OVER (PARTITION 
 CREATE VIEW monthly AS
 SELECT k, at, count(*) OVER (PARTITION BY k ORDER BY at RANGE '1 month' PRECEDING)
 FROM (SELECT k, timestamp '2023-02-28' + CASE WHEN t < 30 THEN t ELSE 600 + t * 2 END * interval '1 hour' AS at FROM e) s;
+-- Early in March, this frame ends after the current row.
+CREATE VIEW wavering AS
+SELECT k, at, count(*) OVER (PARTITION BY k ORDER BY at RANGE BETWEEN UNBOUNDED PRECEDING AND '1 month -30 days' PRECEDING)
+FROM (SELECT k, timestamp '2023-03-05' + t * interval '1 hour' AS at FROM e) s;
 -- A position that is too long for an index gets no checkpoint.
 CREATE FUNCTION long(t int) RETURNS text IMMUTABLE LANGUAGE sql
 RETURN to_char(t, '000') || (SELECT string_agg(md5((n + t)::text), '') FROM generate_series(0, t % 4 * 60) n);
 CREATE VIEW wordy AS SELECT k, long(t), lead(t) OVER (PARTITION BY k ORDER BY long(t)) FROM e;
-SELECT count(stream_state.materialize(name::regclass, name || '_now')) FROM unnest('{ahead,folded,aggregated,drifted,monthly,wordy}'::text[]) name;
+SELECT count(stream_state.materialize(name::regclass, name || '_now')) FROM unnest('{ahead,folded,aggregated,drifted,monthly,wavering,wordy}'::text[]) name;
 CREATE PROCEDURE append(low int, high int) LANGUAGE plpgsql AS
 $$ BEGIN FOR t IN low..high BY 3 LOOP INSERT INTO e VALUES (1, t, t); END LOOP; END $$;
 SELECT pg_temp.after('CALL append(1, 40)');

@@ -7,7 +7,9 @@
  */
 #include "postgres.h"
 
+#include "catalog/pg_type.h"
 #include "optimizer/optimizer.h"
+#include "utils/timestamp.h"
 
 #include "views/window/frame.h"
 
@@ -23,13 +25,25 @@ frame_of_row(int64 offset)
 	return (FrameShape){bound, bound};
 }
 
-/* Returns false if the offset is not a constant, or one that the server would reject. */
+/* An interval such as '1 month -30 days' leads forward from some dates and back from others. */
+static bool
+has_negative_field(const Const *offset)
+{
+	const Interval *span;
+
+	if (offset->consttype != INTERVALOID)
+		return false;
+	span = DatumGetIntervalP(offset->constvalue);
+	return span->month < 0 || span->day < 0 || span->time < 0;
+}
+
+/* Returns false if the offset is not a constant, or is negative in whole or in part. */
 static bool
 describe_offset(Bound *bound, Node *expression, bool preceding)
 {
 	const Const *offset = (Const *) eval_const_expressions(NULL, expression);
 
-	if (!IsA(offset, Const) || offset->constisnull)
+	if (!IsA(offset, Const) || offset->constisnull || has_negative_field(offset))
 		return false;
 	bound->distance = offset->constvalue;
 	bound->offset =
