@@ -24,6 +24,7 @@ SELECT pg_temp.explain('SELECT * FROM (SELECT k, v, row_number() OVER (PARTITION
 -- What is in the way in the view itself.
 SELECT pg_temp.explain('SELECT k, id, lag(v) OVER w FROM e') OFFSET 2;
 SELECT pg_temp.explain('SELECT k, id, lead(v) OVER w FROM e');
+SELECT pg_temp.explain('SELECT k, id, lag(v) OVER (PARTITION BY k ORDER BY k, t) FROM e') OFFSET 2;
 SELECT pg_temp.explain('SELECT k, t, lag(v) OVER w, rank() OVER (PARTITION BY k ORDER BY v) FROM e') OFFSET 3;
 SELECT pg_temp.explain('SELECT k, t, row_number() OVER (PARTITION BY k) FROM e') OFFSET 2;
 SELECT pg_temp.explain('SELECT k, t, lag(v) OVER w, ntile(4) OVER w, lag(v, id) OVER w AS far, avg(v) OVER (PARTITION BY k) FROM e');

@@ -37,14 +37,15 @@ static char *
 position_advice(const Analysis *analysis)
 {
 	const Branch *branch = linitial(analysis->branches);
+	int leading = keys_leading_column(analysis);
 	const char *column;
 
-	if (analysis->order == NIL)
+	if (leading == list_length(analysis->order))
 		return "Give the windows an ORDER BY, and select its columns.";
-	if (analysis->nshared == 0)
+	if (analysis->nshared <= leading)
 		return "Start every window's ORDER BY with the same column, or materialize a view for each "
 			   "order; a target can be the source of another.";
-	column = keys_source_sql(branch, linitial(branch->order));
+	column = keys_source_sql(branch, list_nth(branch->order, leading));
 	return psprintf("Add %s to the select list, unchanged.",
 					column != NULL ? column : "the first column of ORDER BY");
 }
@@ -143,9 +144,9 @@ describe_target(const Analysis *analysis, const Pipeline *pipeline)
 	if (first->limit.call != NULL || pipeline->position != NIL)
 		return cost;
 	cost.late_row = WHOLE_KEY;
-	if (analysis->order == NIL)
+	if (keys_leading_column(analysis) == list_length(analysis->order))
 		cost.append = WHOLE_KEY;
-	else if (analysis->nshared == 0)
+	else if (analysis->nshared <= keys_leading_column(analysis))
 		cost.append = WHOLE_KEY ", unless it comes last in every window's order";
 	cost.grows = true;
 	cost.advice = position_advice(analysis);

@@ -87,24 +87,12 @@ finds_key(Relation index, const Wanted *wanted)
 		   find_key_column(index, 0, wanted) >= 0;
 }
 
-/* Which column of the order is the first that varies within a key. */
-static int
-leading_column(const Analysis *analysis)
-{
-	int n = 0;
-
-	while (n < list_length(analysis->order) &&
-		   list_member(analysis->key, list_nth(analysis->order_columns, n)))
-		n++;
-	return n;
-}
-
 /* Does it give a key's rows in the order of the leading column, read one way or the other? */
 static bool
 finds_order(Relation index, const Wanted *wanted)
 {
 	const Analysis *analysis = wanted->analysis;
-	int leading = leading_column(analysis);
+	int leading = keys_leading_column(analysis);
 	const SortGroupClause *clause;
 	Bitmapset *found = NULL;
 	int column;
@@ -231,7 +219,7 @@ indexes_source_sql(const Analysis *analysis, const Branch *branch)
 		if (lfirst(cell) != NULL)
 			append_source_column(&columns, analysis, branch, lfirst(cell), -1);
 	}
-	for_each_from(cell, wanted.order, leading_column(analysis))
+	for_each_from(cell, wanted.order, keys_leading_column(analysis))
 	{
 		if (lfirst(cell) == NULL)
 			break;
@@ -310,7 +298,7 @@ indexes_require_on_target(const Analysis *analysis, Oid target, Oid ignored)
 bool
 indexes_source_can_have_order(const Analysis *analysis, const Branch *branch)
 {
-	int leading = leading_column(analysis);
+	int leading = keys_leading_column(analysis);
 	Node *origin;
 
 	if (leading == list_length(analysis->order))
@@ -361,7 +349,7 @@ indexes_target_order_length(const Analysis *analysis)
 		Oid type = getBaseType(exprType(list_nth(analysis->order_columns, count)));
 
 		if (get_typlen(type) < 0 && type != NUMERICOID &&
-			!(count <= leading_column(analysis) && indexes_sources_have_order(analysis)))
+			!(count <= keys_leading_column(analysis) && indexes_sources_have_order(analysis)))
 			break;
 	}
 	return count;

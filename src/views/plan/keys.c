@@ -220,7 +220,22 @@ count_shared(const Analysis *analysis, const Query *level, const WindowClause *w
 	return count;
 }
 
-/* The position is as much of the shared order as the output has and an ordinary index can hold. */
+/* Which column of the order is the first that varies within a key. */
+int
+keys_leading_column(const Analysis *analysis)
+{
+	int n = 0;
+
+	while (n < list_length(analysis->order) &&
+		   list_member(analysis->key, list_nth(analysis->order_columns, n)))
+		n++;
+	return n;
+}
+
+/*
+ * The position is as much of the shared order as the output has and an ordinary index can hold.
+ * Columns of the key alone make none, since they do not divide its rows.
+ */
 static void
 find_output_position(Analysis *analysis)
 {
@@ -238,6 +253,8 @@ find_output_position(Analysis *analysis)
 			break;
 		analysis->output_position = lappend_int(analysis->output_position, found + 1);
 	}
+	if (list_length(analysis->output_position) <= keys_leading_column(analysis))
+		analysis->output_position = NIL;
 }
 
 static void

@@ -12,5 +12,6 @@
 
 extern void keys_trace(Analysis *analysis);
 extern char *keys_source_sql(const Branch *branch, Node *expression);
+extern int keys_leading_column(const Analysis *analysis);
 
 #endif /* STREAM_STATE_VIEWS_PLAN_KEYS_H */
