@@ -40,6 +40,12 @@ CREATE VIEW by_value AS SELECT k, v, id, sum(t) OVER (PARTITION BY k ORDER BY v,
 SELECT stream_state.materialize('by_value', 'by_value_now');
 SELECT advice FROM stream_state.explain('by_value') WHERE grows_with_history \gexec
 SELECT stream_state.materialize('by_value', 'by_value_later', deferred => true);
+-- A target's index leaves out a string that no index of the source has, so that needs advice too.
+CREATE VIEW by_name AS SELECT k, "Odd Name", lead(t) OVER (PARTITION BY k ORDER BY "Odd Name") FROM e;
+SELECT stream_state.materialize('by_name', 'by_name_now');
+SELECT advice FROM stream_state.explain('by_name') WHERE grows_with_history \gexec
+SELECT count(*) FROM stream_state.explain('by_name') WHERE grows_with_history;
+DROP TABLE by_name_now;
 CREATE VIEW steps AS SELECT k, v, id, sum - lag(sum) OVER (PARTITION BY k ORDER BY v, id) AS step FROM by_value_now;
 SELECT stream_state.materialize('steps', 'steps_now');
 

@@ -42,9 +42,12 @@ create_table(const RangeVar *name, List *columns, const char *constraints)
 	return RangeVarGetRelid(name, NoLock, false);
 }
 
-/* Indexes the columns with these numbers, which are the key and then the first of the order. */
-static void
-create_index(const Analysis *analysis, Oid table, List *numbers)
+/*
+ * The command that indexes the columns with these numbers, which are the key and then the first of
+ * the order.
+ */
+static char *
+index_sql(const Analysis *analysis, Oid table, List *numbers)
 {
 	StringInfoData columns;
 	ListCell *cell;
@@ -55,8 +58,14 @@ create_index(const Analysis *analysis, Oid table, List *numbers)
 			&columns, analysis,
 			quote_identifier(get_attname(table, (AttrNumber) lfirst_int(cell), false)),
 			foreach_current_index(cell) - list_length(analysis->key));
-	if (columns.len > 0)
-		catalog_execute("CREATE INDEX ON %s (%s)", catalog_relation_sql(table), columns.data);
+	return psprintf("CREATE INDEX ON %s (%s);", catalog_relation_sql(table), columns.data);
+}
+
+static void
+create_index(const Analysis *analysis, Oid table, List *numbers)
+{
+	if (numbers != NIL)
+		catalog_execute("%s", index_sql(analysis, table, numbers));
 }
 
 static Oid
@@ -147,6 +156,17 @@ layout_index_target(const Analysis *analysis, const Pipeline *pipeline, Oid targ
 		analysis, target,
 		list_truncate(list_concat_copy(analysis->output_key, analysis->output_position),
 					  list_length(analysis->key) + indexed_position_length(analysis, pipeline)));
+}
+
+/* The command that gives a target the index that a replay needs, or NULL if it has one. */
+char *
+layout_missing_index(const Analysis *analysis, const Pipeline *pipeline, Oid target)
+{
+	if (pipeline->position == NIL || ((Stage *) linitial(pipeline->stages))->limit.call != NULL ||
+		indexes_target_has_order(analysis, target))
+		return NULL;
+	return index_sql(analysis, target,
+					 list_concat_copy(analysis->output_key, analysis->output_position));
 }
 
 /* The index on the key alone that came with an outdated target, if it still has its name. */

@@ -10,6 +10,7 @@
 extern Oid layout_create(const Analysis *analysis, const Pipeline *pipeline, const RangeVar *name,
 						 bool deferred);
 extern void layout_index_target(const Analysis *analysis, const Pipeline *pipeline, Oid target);
+extern char *layout_missing_index(const Analysis *analysis, const Pipeline *pipeline, Oid target);
 extern Target *layout_renew(Target *target);
 
 #endif /* STREAM_STATE_VIEWS_DDL_LAYOUT_H */

@@ -15,6 +15,7 @@
 #include "utils/lsyscache.h"
 
 #include "common/catalog.h"
+#include "objects/link.h"
 #include "store/store.h"
 #include "views/ddl/layout.h"
 #include "views/ddl/meaning.h"
@@ -24,6 +25,7 @@
 #include "views/plan/keys.h"
 #include "views/plan/pipeline.h"
 #include "views/plan/purity.h"
+#include "views/upkeep/affected.h"
 #include "views/upkeep/capture.h"
 #include "views/upkeep/locks.h"
 #include "views/upkeep/stats.h"
@@ -60,12 +62,29 @@ check_view(Oid view)
 					   "Use a permanent view of logged tables.");
 }
 
+/* The costs of a view's steps, and then those that are due to one of these targets of it. */
+static List *
+describe_costs(const Analysis *analysis, const Pipeline *pipeline, List *targets)
+{
+	List *costs = costs_describe(analysis, pipeline);
+	ListCell *cell;
+
+	foreach(cell, targets)
+	{
+		const char *index = layout_missing_index(analysis, pipeline, lfirst_oid(cell));
+
+		if (index != NULL)
+			costs = costs_add_target_index(costs, pipeline, lfirst_oid(cell), index);
+	}
+	return costs;
+}
+
 static void
-notify_of_costs(const Analysis *analysis, const Pipeline *pipeline)
+notify_of_costs(const Analysis *analysis, const Pipeline *pipeline, Oid target)
 {
 	ListCell *cell;
 
-	foreach(cell, costs_describe(analysis, pipeline))
+	foreach(cell, describe_costs(analysis, pipeline, list_make1_oid(target)))
 	{
 		const StepCost *cost = lfirst(cell);
 
@@ -109,7 +128,7 @@ views_materialize(PG_FUNCTION_ARGS)
 	capture_refresh(target, true);
 	layout_index_target(analysis, pipeline, target);
 	view_stats_forget(target);
-	notify_of_costs(analysis, pipeline);
+	notify_of_costs(analysis, pipeline, target);
 	PG_RETURN_OID(target);
 }
 
@@ -141,14 +160,16 @@ views_explain(PG_FUNCTION_ARGS)
 {
 	ReturnSetInfo *result = (ReturnSetInfo *) fcinfo->resultinfo;
 	Analysis *analysis;
+	List *targets;
 	ListCell *cell;
 
 	check_view(PG_GETARG_OID(0));
 	analysis = analyze_view(PG_GETARG_OID(0));
 	keys_trace(analysis);
 	purity_check(analysis);
+	targets = affected_among(link_sources(analysis->view, LINK_VIEW));
 	InitMaterializedSRF(fcinfo, 0);
-	foreach(cell, costs_describe(analysis, pipeline_build(analysis)))
+	foreach(cell, describe_costs(analysis, pipeline_build(analysis), targets))
 	{
 		const StepCost *cost = lfirst(cell);
 		Datum values[] = {CStringGetTextDatum(cost->step), CStringGetTextDatum(cost->append),

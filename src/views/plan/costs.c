@@ -17,6 +17,7 @@
 
 #define WHOLE_KEY "recomputes all of the key's rows"
 #define READS_NOTHING "reads nothing"
+#define READS_KEY "reads all of the key's rows"
 #define NAME_RECORD "Name the record's columns, or cast it to a composite type."
 #define FROM_STATE "goes on from the saved state"
 
@@ -92,8 +93,8 @@ describe_source(const Analysis *analysis, const Pipeline *pipeline, const Branch
 	else if (has_order && pipeline->position != NIL)
 		cost.late_row = "reads from the last checkpoint before it";
 	else
-		cost.late_row = has_order && first->limit.call != NULL ? "reads the key's first rows" :
-																 "reads all of the key's rows";
+		cost.late_row =
+			has_order && first->limit.call != NULL ? "reads the key's first rows" : READS_KEY;
 
 	if (!has_order && indexes_source_can_have_order(analysis, branch))
 		cost.advice = indexes_source_sql(analysis, branch);
@@ -193,4 +194,20 @@ costs_describe(const Analysis *analysis, const Pipeline *pipeline)
 			costs = add(costs, describe_call(lfirst(cell), lfirst(call)));
 	}
 	return add(costs, describe_target(analysis, pipeline));
+}
+
+/* Appends the cost of a target that has no index on the order.  "command" would create one. */
+List *
+costs_add_target_index(List *costs, const Pipeline *pipeline, Oid target, const char *command)
+{
+	StepCost cost = {psprintf("find rows in %s", get_rel_name(target)), READS_NOTHING, READS_KEY,
+					 true, command};
+	ListCell *cell;
+
+	foreach(cell, pipeline->stages)
+	{
+		if (((Stage *) lfirst(cell))->looks_ahead)
+			cost.append = READS_KEY;
+	}
+	return add(costs, cost);
 }

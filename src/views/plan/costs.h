@@ -17,5 +17,7 @@ typedef struct StepCost
 } StepCost;
 
 extern List *costs_describe(const Analysis *analysis, const Pipeline *pipeline);
+extern List *costs_add_target_index(List *costs, const Pipeline *pipeline, Oid target,
+									const char *command);
 
 #endif /* STREAM_STATE_VIEWS_PLAN_COSTS_H */
