@@ -29,6 +29,15 @@ SELECT pg_temp.explain('SELECT k, t, lag(v) OVER w, rank() OVER (PARTITION BY k 
 SELECT pg_temp.explain('SELECT k, t, row_number() OVER (PARTITION BY k) FROM e') OFFSET 2;
 SELECT pg_temp.explain('SELECT k, t, lag(v) OVER w, ntile(4) OVER w, lag(v, id) OVER w AS far, avg(v) OVER (PARTITION BY k) FROM e');
 SELECT pg_temp.explain('SELECT k, t, previous_value(ROW(v, id)) OVER w IS NULL FROM e');
+-- States that hold every value, an order that puts the newest row first, and a barrier.
+SELECT pg_temp.explain('SELECT k, t, array_agg(v) OVER w, string_agg("Odd Name", NULL) OVER w FROM e') OFFSET 1 LIMIT 2;
+CREATE TABLE f (k int, at date, n numeric);
+CREATE INDEX ON f (k, at);
+CREATE INDEX ON f (k, n);
+SELECT pg_temp.explain('SELECT k, at, rank() OVER d, lag(n) OVER d FROM f WINDOW d AS (PARTITION BY k ORDER BY at DESC)') OFFSET 1 LIMIT 2;
+CREATE VIEW barrier WITH (security_barrier) AS SELECT * FROM f WHERE k > 0;
+SELECT pg_temp.explain('SELECT k, at, lag(n) OVER (PARTITION BY k ORDER BY at) FROM barrier') LIMIT 1;
+SELECT pg_temp.explain('SELECT k, n, lag(n) OVER (PARTITION BY k ORDER BY n) FROM barrier') LIMIT 1;
 CREATE VIEW refused AS SELECT k, now(), lag(v) OVER (PARTITION BY k) FROM e;
 \set VERBOSITY terse
 SELECT stream_state.explain('refused');

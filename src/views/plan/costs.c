@@ -9,6 +9,8 @@
 #include "postgres.h"
 
 #include "catalog/pg_type.h"
+#include "parser/parsetree.h"
+#include "utils/fmgroids.h"
 #include "utils/lsyscache.h"
 
 #include "views/plan/costs.h"
@@ -78,12 +80,42 @@ describe_hindrance(const Analysis *analysis, Hindrance hindrance)
 	return costs;
 }
 
+static bool
+is_leakproof(const SortGroupClause *clause)
+{
+	return get_func_leakproof(get_opcode(clause->eqop)) &&
+		   get_func_leakproof(get_opcode(clause->sortop));
+}
+
+/* Does a security_barrier view keep the comparisons that find a stretch from reaching an index? */
+static bool
+is_barred(const Analysis *analysis, const Stage *first, const Branch *branch)
+{
+	List *compared =
+		list_concat_copy(first->key_order,
+						 list_truncate(list_copy(first->order), keys_leading_column(analysis) + 1));
+	bool has_barrier = false;
+	ListCell *cell;
+
+	for_each_from(cell, branch->levels, analyze_depth_of(branch, linitial(analysis->window_levels)))
+		has_barrier |= rt_fetch(list_nth_int(branch->entries, foreach_current_index(cell)),
+								((Query *) lfirst(cell))->rtable)
+						   ->security_barrier;
+	foreach(cell, has_barrier ? compared : NIL)
+	{
+		if (!is_leakproof(lfirst(cell)))
+			return true;
+	}
+	return false;
+}
+
 static StepCost
 describe_source(const Analysis *analysis, const Pipeline *pipeline, const Branch *branch)
 {
 	const Stage *first = linitial(pipeline->stages);
 	StepCost cost = {psprintf("read %s", get_rel_name(branch->source->relid)), READS_NOTHING};
-	bool has_order = indexes_source_has_order(analysis, branch);
+	bool barred = is_barred(analysis, first, branch);
+	bool has_order = !barred && indexes_source_has_order(analysis, branch);
 
 	cost.grows = !has_order;
 	if (first->retains)
@@ -96,7 +128,10 @@ describe_source(const Analysis *analysis, const Pipeline *pipeline, const Branch
 		cost.late_row =
 			has_order && first->limit.call != NULL ? "reads the key's first rows" : READS_KEY;
 
-	if (!has_order && indexes_source_can_have_order(analysis, branch))
+	if (barred)
+		cost.advice = "Read the source without a security_barrier view, or give the key and the "
+					  "order types whose comparisons are leakproof, such as bigint.";
+	else if (!has_order && indexes_source_can_have_order(analysis, branch))
 		cost.advice = indexes_source_sql(analysis, branch);
 	else if (!has_order && analysis->order != NIL)
 		cost.advice =
@@ -106,8 +141,36 @@ describe_source(const Analysis *analysis, const Pipeline *pipeline, const Branch
 	return cost;
 }
 
+/* Does its state hold all of its input so far? */
+static bool
+collects_values(const Call *call)
+{
+	Oid function = call->function->winfnoid;
+
+	return call->method == METHOD_RUNNING_AGGREGATE &&
+		   (function == F_ARRAY_AGG_ANYNONARRAY || function == F_ARRAY_AGG_ANYARRAY ||
+			function == F_STRING_AGG_TEXT_TEXT || function == F_STRING_AGG_BYTEA_BYTEA ||
+			function == F_XMLAGG);
+}
+
+/* Does it depend on a key's first row, where the order is back in time, so that this is the newest?
+ */
+static bool
+counts_from_newest(const Stage *stage, const Call *call)
+{
+	Oid type;
+
+	if (stage->order == NIL || !order_is_descending(linitial(stage->order)) ||
+		!resume_has_state(call) || call->method == METHOD_OPERATOR ||
+		call->function->winfnoid == F_LAST_VALUE)
+		return false;
+	type = getBaseType(TupleDescAttr(stage->input_desc, STAGE_ORDER(stage))->atttypid);
+	return type == DATEOID || type == TIMESTAMPOID || type == TIMESTAMPTZOID;
+}
+
+/* "limited" says that only a key's first rows come this far. */
 static StepCost
-describe_call(const Stage *stage, const Call *call)
+describe_call(const Stage *stage, const Call *call, bool limited)
 {
 	StepCost cost = {function_step(call->function), FROM_STATE,
 					 "recomputes the rows after it until the state is the same again"};
@@ -117,14 +180,21 @@ describe_call(const Stage *stage, const Call *call)
 		cost.append = stage->retains ? "is compared with the rows that are kept" : FROM_STATE;
 		cost.late_row = "costs nothing past the limit, and otherwise recomputes the rows up to it";
 	}
+	else if (!limited && counts_from_newest(stage, call))
+	{
+		cost.append = "of the newest row comes first in this order, and " WHOLE_KEY;
+		cost.advice =
+			"Order by time ascending, or keep only the first rows with a filter on a rank.";
+		cost.grows = true;
+	}
 	else if (call->method == METHOD_RANK)
 		cost.late_row = "renumbers the rows after it";
-	else if (!resume_has_state(call) && frame_is_running(&call->frame))
+	else if (collects_values(call) || (!resume_has_state(call) && frame_is_running(&call->frame)))
 	{
-		cost.append = "goes over all of the key's values again, because the state cannot be saved";
+		cost.append = "goes over all of the key's values again, because the state has to hold them";
 		cost.late_row = "does the same, and recomputes the rows after it";
 		cost.advice = "Give it a frame that starts a constant distance from the current row.";
-		cost.grows = stage->limit.call == NULL;
+		cost.grows = !limited;
 	}
 	else if (!resume_has_state(call))
 	{
@@ -178,6 +248,7 @@ List *
 costs_describe(const Analysis *analysis, const Pipeline *pipeline)
 {
 	List *costs = add_missing_indexes(NIL, analysis);
+	bool limited = ((Stage *) linitial(pipeline->stages))->limit.call != NULL;
 	ListCell *cell;
 	ListCell *call;
 
@@ -191,7 +262,7 @@ costs_describe(const Analysis *analysis, const Pipeline *pipeline)
 	foreach(cell, pipeline->stages)
 	{
 		foreach(call, ((Stage *) lfirst(cell))->calls)
-			costs = add(costs, describe_call(lfirst(cell), lfirst(call)));
+			costs = add(costs, describe_call(lfirst(cell), lfirst(call), limited));
 	}
 	return add(costs, describe_target(analysis, pipeline));
 }
