@@ -198,8 +198,13 @@ take_record(RunScan *scan)
 	if (unlikely(cursor->position == cursor->block->nrecords))
 		note_spent(scan, cursor);
 	else
-		sift_down(scan->heap, scan->nheap,
-				  heap_element(index, block_hash(cursor->block, cursor->position)));
+	{
+		uint32 hash = block_hash(cursor->block, cursor->position);
+
+		if (unlikely(hash < scan->hash))
+			changelog_report_damage(&cursor->block->row, "Its keys are out of order.");
+		sift_down(scan->heap, scan->nheap, heap_element(index, hash));
+	}
 }
 
 /* The hash of the next group, or the end of the scan's range. */
