@@ -111,9 +111,13 @@ END $$;
 SELECT stream_state.create_store('pages', 'k int', 'text');
 CREATE TABLE edits (k int PRIMARY KEY, count bigint);
 
+-- A merge moves the longer ones, and copies the others.
+CREATE FUNCTION page(k int, edits bigint) RETURNS text IMMUTABLE
+RETURN padded(edits, CASE WHEN k % 8 = 0 THEN 80 ELSE 36 END);
+
 CREATE PROCEDURE edit(first int, last int) LANGUAGE plpgsql AS $$
 BEGIN
-    PERFORM state_transform(keyed('pages', k), padded(1, 80), padded(unpadded(current(''::text)) + 1, 80))
+    PERFORM state_transform(keyed('pages', k), page(k, 1), page(k, unpadded(current(''::text)) + 1))
     FROM generate_series(first, last) k;
     INSERT INTO edits SELECT generate_series(first, last), 1
     ON CONFLICT (k) DO UPDATE SET count = edits.count + 1;
@@ -131,9 +135,9 @@ END $$;
 CREATE PROCEDURE reload() LANGUAGE plpgsql AS $$
 BEGIN
     TRUNCATE pages, edits;
-    CALL edit(0, 999);
+    CALL edit(0, 2399);
     BEGIN
-        CALL edit(400, 599);
+        CALL edit(400, 799);
         RAISE division_by_zero;
     EXCEPTION WHEN division_by_zero THEN
     END;
@@ -233,7 +237,7 @@ BEGIN
     WHERE unpadded IS DISTINCT FROM count
     UNION ALL
     SELECT k
-    FROM (SELECT (random() * 1100)::int FROM generate_series(1, 30)) e (k) LEFT JOIN edits USING (k)
+    FROM (SELECT (random() * 2500)::int FROM generate_series(1, 30)) e (k) LEFT JOIN edits USING (k)
     WHERE (SELECT unpadded(value) FROM pages WHERE k = e.k) IS DISTINCT FROM count;
     IF FOUND THEN
         RAISE 'FAULT: page % differs from its edits', wrong;

@@ -113,9 +113,9 @@ sub compaction
 sub bulk_transaction
 {
 	my ($name) = @_;
-	my $first = int rand 900;
+	my $first = int rand 2200;
 	my $body =
-	  rand() < 0.1 ? 'CALL reload() /* a reload that spills */;' : "CALL edit($first, $first + 150);";
+	  rand() < 0.1 ? 'CALL reload() /* a reload that spills */;' : "CALL edit($first, $first + 300);";
 
 	return "BEGIN; $body"
 	  . pick(('COMMIT /* a large commit */;') x 4, 'ROLLBACK;', "PREPARE TRANSACTION '$name';");
@@ -367,6 +367,10 @@ is((read_log($standby))[0], undef, 'and its log is clean');
 cmp_ok($counts{$_}, '>', 0, "the run had $_")
   for 'committed events', 'expiries', 'compactions', 'evictions', 'misses', 'snapshots checked',
   'snapshots checked on the standby';
+
+# Where a crash falls is a matter of luck, which only a long run can count on.
+cmp_ok($counts{"crashes during $_"}, '>', 0, "the run had crashes during $_")
+  for $crashes < 100 ? () : ('a merge of several steps', 'a large commit', 'a reload that spills');
 $report->(sprintf '%9d %s', $counts{$_}, $_) for sort keys %counts;
 
 done_testing;
