@@ -1,5 +1,17 @@
 -- Random writes, savepoints, commits, rollbacks, compactions and reloads on a store and on a table.
 -- The two must agree at every step, and all memory must come back.
+--
+-- test/t/store_model_small.pl runs this again in a small memory, where it also evicts and spills.
+CREATE FUNCTION is_small() RETURNS boolean RETURN current_setting('stream_state.max_memory') = '2MB';
+CREATE FUNCTION maybe_evict(chance float8) RETURNS void LANGUAGE plpgsql AS $$
+BEGIN
+    IF is_small() AND random() < chance THEN CALL evict(); END IF;
+END $$;
+CREATE FUNCTION maybe_allow_spills(chance float8) RETURNS void LANGUAGE plpgsql AS $$
+BEGIN
+    IF is_small() AND random() < chance THEN ALTER FOREIGN TABLE subject OWNER TO CURRENT_USER; END IF;
+END $$;
+
 SELECT stream_state.create_store('subject', key => 'k numeric', value => 'text');
 CREATE TABLE model (k numeric UNIQUE NULLS NOT DISTINCT, value text);
 
@@ -29,6 +41,7 @@ BEGIN
         die := random();
         k := nullif(round(floor(random() * 12)::numeric, (random() * 2)::int), 11);
         v := repeat(chr(97 + (random() * 25)::int), (random() ^ 8 * 3000)::int);
+        IF is_small() AND random() < 0.1 THEN v := repeat(v, 200); END IF;
         IF die < 0.25 THEN
             PERFORM both_do(format('INSERT INTO @ VALUES (%L, %L) ON CONFLICT DO NOTHING', k, v));
         ELSIF die < 0.45 THEN
@@ -48,6 +61,7 @@ BEGIN
             EXCEPTION WHEN division_by_zero THEN NULL;
             END;
         END IF;
+        PERFORM maybe_evict(0.1);
         PERFORM compare();
         taken := taken + 1;
     END LOOP;
@@ -59,6 +73,7 @@ DO $$
 DECLARE taken int := 0;
 BEGIN
     FOR i IN 1 .. 250 LOOP
+        PERFORM maybe_allow_spills(0.5);
         taken := taken + steps(0);
         IF random() < 0.25 THEN ROLLBACK; ELSE COMMIT; END IF;
         PERFORM compare();
@@ -94,6 +109,7 @@ DECLARE
     deleted bigint;
 BEGIN
     FOR i IN 1 .. 60 LOOP
+        PERFORM maybe_allow_spills(1);
         low := random() * 20000;
         high := low + random() ^ 2 * 20000;
         moment := start + random() * interval '10 hours';
@@ -103,6 +119,7 @@ BEGIN
         PERFORM both_do(format('DELETE FROM @ WHERE k BETWEEN %s AND %s', high - 3000, high));
         IF random() < 0.2 THEN ROLLBACK; ELSE COMMIT; END IF;
 
+        PERFORM maybe_evict(0.5), maybe_allow_spills(1);
         moment := start + random() * interval '10 hours';
         swept := stream_state.sweep('subject', moment);
         DELETE FROM model WHERE updated_at < moment - interval '1 hour';
@@ -115,4 +132,4 @@ END $$;
 
 SELECT stream_state.drop_store('subject');
 DROP TABLE model;
-DROP FUNCTION both_do, compare, steps;
+DROP FUNCTION both_do, compare, steps, maybe_evict, maybe_allow_spills, is_small;

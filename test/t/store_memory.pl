@@ -239,4 +239,9 @@ note 'a state in pieces';
 	is($node->sql(q{SELECT keys_in_memory FROM stats('pieces')}), 1, 'and brings only that into memory');
 }
 
+$node->configure('max_worker_processes = 8', 'stream_state.max_memory = 256MB');
+$node->restart;
+$node->becomes(q{SELECT keys_in_memory = keys, bytes / keys <= 64 FROM stats('big')},
+	't|t', 'the worker brings a store that fits into memory, at 64 bytes a key or less');
+
 done_testing;
