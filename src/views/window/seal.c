@@ -15,6 +15,7 @@
 #include "common/cryptohash.h"
 #include "common/sha2.h"
 
+#include "common/compat.h"
 #include "views/window/codec.h"
 #include "views/window/seal.h"
 
