@@ -276,8 +276,8 @@ runs_look_up(Changelog *log, const Run *runs, int nruns, const PackedKey *key, F
 
 	*found = (Found){.row.key = *key};
 	record_from_row(log->store, &found->row, &wanted);
-	for (int i = 0; !is_there && i < nruns; i++)
-		is_there = find_in_run(log, &runs[i], &wanted, block, caller, found);
+	while (!is_there && found->probes < nruns)
+		is_there = find_in_run(log, &runs[found->probes++], &wanted, block, caller, found);
 	MemoryContextSwitchTo(caller);
 	MemoryContextDelete(scratch);
 	return is_there;

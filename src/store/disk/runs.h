@@ -25,6 +25,7 @@ typedef struct Found
 	int64 written;
 	TransactionId writer; /* these two are as in an Entry */
 	bool exact;
+	int probes; /* runs that were searched */
 } Found;
 
 typedef struct StoreTotals

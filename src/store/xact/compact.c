@@ -32,6 +32,11 @@
 /* A miss costs a probe of each run.  With more than one for this weight written, fewer runs pay. */
 #define WEIGHT_PER_MISS 512
 
+/* What a step costs, as a number of probes of a run: so many, and one for each such weight. */
+#define STEP_PROBES 1000
+#define WEIGHT_PER_PROBE 512
+#define USUAL_RUNS 6
+
 /* A spill merges only beyond this many runs, since VACUUM cannot yet reclaim what it deletes. */
 #define MAX_SPILLED_RUNS 24
 
@@ -132,16 +137,29 @@ compact_step(Writer *writer, bool flushes, bool all)
 	return !result.flushed_all || writer->table->merge_is_due;
 }
 
-/* Call before a commit writes its own changes. */
+/*
+ * Call before a commit writes its own changes.  It takes a step if the worker is far behind, or if
+ * the transaction's own misses have already lost more time for want of one than it would take.
+ */
 void
 compact_if_overdue(Writer *writer)
 {
+	KeyTable *table = writer->table;
+	int64 flush_cost =
+		STEP_PROBES + (int64) pg_atomic_read_u64(&table->tail_weight) / WEIGHT_PER_PROBE;
+	bool flushes =
+		compact_tail_pressure(table) >= OVERDUE_FACTOR || writer->tail_probes > flush_cost;
 	bool merges =
-		pg_atomic_read_u32(&writer->table->nruns) >= OVERDUE_RUNS && writer->table->merge_is_due;
+		pg_atomic_read_u32(&table->nruns) >= OVERDUE_RUNS ||
+		writer->run_probes > STEP_PROBES + (int64) writer->counts[COUNTER_MISSES] * USUAL_RUNS;
 
-	if (unlikely(merges || compact_tail_pressure(writer->table) >= OVERDUE_FACTOR) &&
-		definition_try_lock(writer->store, STORE_LOCK_COMPACT))
-		compact_step(writer, !merges, false);
+	if (likely(!flushes && !(merges && table->merge_is_due)) ||
+		!definition_try_lock(writer->store, STORE_LOCK_COMPACT))
+		return;
+	if (flushes)
+		compact_step(writer, true, false);
+	if (merges && table->merge_is_due)
+		compact_step(writer, false, false);
 }
 
 static void

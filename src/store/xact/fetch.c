@@ -78,9 +78,21 @@ fetch_forget_runs(Writer *writer)
 	}
 }
 
+/* How many of the tail's newest commits are by transactions after "xid". */
+static int
+count_later(const RunSet *set, uint64 xid)
+{
+	int count = 0;
+
+	while (count < set->ntail && (uint64) set->runs[count].id.number > xid)
+		count++;
+	return count;
+}
+
 /*
- * Reads the state of a key that was just claimed without one, into "found" and the writer.  The
- * tail can be skipped if all that has left the key's partition had been flushed.
+ * Reads the state of a key that was just claimed without one, into "found" and the writer.  Its
+ * last write is among those that have left its partition.  So later commits can be skipped, and the
+ * whole tail if those had been flushed.
  */
 void
 fetch_state(Writer *writer, uint32 index, const EntryCopy *claimed, Found *found)
@@ -88,19 +100,21 @@ fetch_state(Writer *writer, uint32 index, const EntryCopy *claimed, Found *found
 	bool with_tail = claimed->gone_epoch >= pg_atomic_read_u64(&writer->table->flushed_epoch);
 	const RunSet *set;
 	Changelog log;
-	int skipped;
+	int first;
 
 	pg_read_barrier();
 	PushActiveSnapshot(GetLatestSnapshot());
 	changelog_open(&log, writer->store, GetActiveSnapshot(), NoLock);
 	set = known_runs(writer, LATEST, &log, with_tail);
-	skipped = with_tail ? 0 : set->ntail;
-	runs_look_up(&log, set->runs + skipped, set->nruns - skipped, &claimed->row.key, found);
+	first = with_tail ? count_later(set, claimed->gone_xid) : set->ntail;
+	runs_look_up(&log, set->runs + first, set->nruns - first, &claimed->row.key, found);
 	changelog_close(&log);
 	PopActiveSnapshot();
 
 	writer_set_fetched(writer, index, &found->row.state, found->writer, found->exact);
 	writer->counts[COUNTER_MISSES]++;
+	writer->tail_probes += Min(found->probes, set->ntail - first);
+	writer->run_probes += Max(found->probes - (set->ntail - first), 0);
 }
 
 /* Reads a held key's state as an earlier snapshot sees it.  Returns false if it cannot. */

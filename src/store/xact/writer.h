@@ -85,6 +85,8 @@ typedef struct Writer
 
 	/* For fetch.c: the runs of the latest snapshot, and of an earlier one. */
 	struct KnownRuns *known_runs[2];
+	int64 tail_probes; /* commits that its fetches have searched */
+	int64 run_probes;  /* and runs of the manifest */
 } Writer;
 
 extern Writer *writer_create(Store *store, KeyTable *table);
