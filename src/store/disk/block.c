@@ -9,10 +9,11 @@
  *
  *		the number of records, the number of states, and their weight
  *		the store's fingerprint, and the run's summary
- *		a vector of the hashes, unless block_derives_hashes and the key is a vector
- *		a vector with 1 for each tombstone
- *		a vector of the times at which the states were written
- *		a vector for each column, or a note that it is an array
+ *		the headers of its vectors, which are together so that a lookup reads few cache lines
+ *		their elements
+ *
+ * The vectors are: the hashes, unless block_derives_hashes and the key is a vector; 1 for each
+ * tombstone; the times at which the states were written; and each column that is not an array.
  *
  * A row of format 1 reads as a block that has only arrays, in no order.  Rows may come from a dump,
  * or be forged, so each is checked as it is read.
@@ -27,6 +28,8 @@
 
 /* Far more than a block is given, unless that many keys have one hash. */
 #define MAX_RECORDS (1 << 24)
+
+#define PREFETCHED_COLUMNS 4
 
 /* Can a column be a vector?  Its Datums must be numbers that mean the same in any database. */
 bool
@@ -145,6 +148,31 @@ number_states(RunBlock *block, const NumberVector *removed)
 	return count;
 }
 
+static inline void
+read_vectors(RunBlock *block, NumberReader *in, NumberVector *removed)
+{
+	TupleDesc desc = block->row.store->priv->desc;
+
+	numbers_get_header(in, &block->hashes);
+	numbers_get_header(in, removed);
+	numbers_get_header(in, &block->written);
+	for (int i = 0; i < desc->natts; i++)
+		numbers_get_header(in, &block->columns[i].vector);
+
+	numbers_get_elements(in, &block->hashes, block->nrecords);
+	numbers_get_elements(in, removed, block->nrecords);
+	numbers_get_elements(in, &block->written, block->nstates);
+	for (int i = 0; i < desc->natts; i++)
+	{
+		BlockColumn *column = &block->columns[i];
+
+		numbers_get_elements(in, &column->vector, column_length(block, i));
+		column->length = TupleDescAttr(desc, i)->attlen;
+		column->values = NULL;
+		in->damaged |= column->vector.data != NULL && !block_is_numeric(TupleDescAttr(desc, i));
+	}
+}
+
 static void
 read_numbers(RunBlock *block)
 {
@@ -157,18 +185,7 @@ read_numbers(RunBlock *block)
 	block->weight = numbers_get(&in, 0, MAX_TOTAL);
 	block->fingerprint = (uint32) numbers_get(&in, 0, PG_UINT32_MAX);
 	block->summary = block_get_summary(&in);
-	block->hashes = numbers_get_vector(&in, block->nrecords);
-	removed = numbers_get_vector(&in, block->nrecords);
-	block->written = numbers_get_vector(&in, block->nstates);
-	for (int i = 0; i < store->priv->desc->natts; i++)
-	{
-		Form_pg_attribute attribute = TupleDescAttr(store->priv->desc, i);
-		BlockColumn *column = &block->columns[i];
-
-		*column =
-			(BlockColumn){numbers_get_vector(&in, column_length(block, i)), attribute->attlen};
-		in.damaged |= column->vector.data != NULL && !block_is_numeric(attribute);
-	}
+	read_vectors(block, &in, &removed);
 	if (in.damaged || removed.data == NULL || block->written.data == NULL ||
 		number_states(block, &removed) != block->nstates)
 		changelog_report_damage(&block->row, "Its numbers do not fit together.");
@@ -283,6 +300,8 @@ block_seek(RunBlock *block, uint32 hash)
 		return hash <= address->first_hash ? 0 : block->nrecords;
 	probe = (int) ((uint64) (hash - address->first_hash) * (block->nrecords - 1) /
 				   (address->last_hash - address->first_hash));
+	for (int i = 0; i < Min(block->row.store->priv->desc->natts, PREFETCHED_COLUMNS); i++)
+		numbers_prefetch(&block->columns[i].vector, Min(probe, column_length(block, i)));
 	for (int step = 4; low < high; step = Min(step * 2, MAX_RECORDS))
 	{
 		bool is_below = block_hash(block, probe) < hash;

@@ -138,8 +138,18 @@ make_array(const RunBuilder *builder, int index)
 	return compressed != 0 ? compressed : array;
 }
 
+static bool
+is_vector(const RunBuilder *builder, int index)
+{
+	const Column *column = &builder->columns[index];
+
+	if (index == HASHES && builder->derives_hashes)
+		return builder->columns[NUM_OWN_VECTORS].has_nulls;
+	return column->is_numeric && !column->has_nulls;
+}
+
 static HeapTuple
-form_block(const RunBuilder *builder, const RowAddress *address)
+form_block(RunBuilder *builder, const RowAddress *address)
 {
 	const Store *store = builder->log->store;
 	Datum arrays[STORE_MAX_COLUMNS];
@@ -151,19 +161,19 @@ form_block(const RunBuilder *builder, const RowAddress *address)
 	numbers_put(&numbers, builder->weight);
 	numbers_put(&numbers, store->priv->fingerprint);
 	block_put_summary(&numbers, &builder->summary);
+	builder->columns[HASHES].range = (NumberRange){address->first_hash, address->last_hash};
+	for (int i = 0; i < builder->ncolumns; i++)
+		numbers_put_header(&numbers, is_vector(builder, i) ? &builder->columns[i].range : NULL);
 	for (int i = 0; i < builder->ncolumns; i++)
 	{
 		const Column *column = &builder->columns[i];
-		bool is_vector = column->is_numeric && !column->has_nulls &&
-						 !(i == HASHES && builder->derives_hashes &&
-						   !builder->columns[NUM_OWN_VECTORS].has_nulls);
 
-		numbers_put_vector(&numbers, is_vector ? column->elements : NULL, column->count,
-						   i == HASHES ? (NumberRange){address->first_hash, address->last_hash} :
-										 column->range);
+		if (is_vector(builder, i))
+			numbers_put_elements(&numbers, column->elements, column->count, column->range);
 		if (i >= NUM_OWN_VECTORS)
-			arrays[i - NUM_OWN_VECTORS] =
-				is_vector || column->count == 0 ? 0 : make_array(builder, i - NUM_OWN_VECTORS);
+			arrays[i - NUM_OWN_VECTORS] = is_vector(builder, i) || column->count == 0 ?
+											  0 :
+											  make_array(builder, i - NUM_OWN_VECTORS);
 	}
 	return changelog_form_tuple(store, builder->kind, address, arrays, numbers_end(&numbers));
 }

@@ -3,9 +3,9 @@
  *		Integers in few bytes, the same on every platform.
  *
  * A single number is written seven bits at a time, lowest first, with its sign in the lowest bit.
- * A vector is a width, a base, and then each element's distance from the base in that many bytes,
- * lowest first.  So times that are close together and counts that are small take little room, and
- * any element can be read without the others.
+ * A vector's header is a width and a base.  Its elements are their distances from the base, each in
+ * that many bytes, lowest first.  So times that are close together and counts that are small take
+ * little room, and any element can be read without the others.
  */
 #include "postgres.h"
 
@@ -15,7 +15,6 @@
 #include "store/disk/numbers.h"
 
 #define MORE 0x80 /* in a byte of a number: another follows */
-#define NO_VECTOR (-1)
 
 /* So that an element can be read as a whole word, there are this many bytes after the last. */
 #define PADDING ((int) sizeof(uint64))
@@ -37,18 +36,22 @@ numbers_put(StringInfo out, int64 number)
 	appendStringInfoCharMacro(out, (char) rest);
 }
 
-/* "range" covers the elements.  If there are no "elements", writes that the vector is absent. */
+/* "range" covers the vector's elements, or is NULL to say that there is no vector. */
 void
-numbers_put_vector(StringInfo out, const int64 *elements, int count, NumberRange range)
+numbers_put_header(StringInfo out, const NumberRange *range)
+{
+	numbers_put(out, range != NULL ? numbers_width(*range) + 1 : NO_VECTOR);
+	if (range != NULL)
+		numbers_put(out, range->min <= range->max ? range->min : 0);
+}
+
+void
+numbers_put_elements(StringInfo out, const int64 *elements, int count, NumberRange range)
 {
 	int width = numbers_width(range);
 
-	numbers_put(out, elements != NULL ? width : NO_VECTOR);
-	if (elements == NULL)
-		return;
-	numbers_put(out, count > 0 ? range.min : 0);
 	enlargeStringInfo(out, count * width + PADDING);
-	for (int i = 0; i < count; i++)
+	for (int i = 0; width > 0 && i < count; i++)
 	{
 		uint64 distance = numbers_little_endian((uint64) elements[i] - (uint64) range.min);
 
@@ -100,24 +103,4 @@ numbers_get_any(NumberReader *in, int64 min, int64 max)
 	}
 	in->damaged = true;
 	return min;
-}
-
-/* Its "data" is NULL if the vector is absent, or damaged. */
-NumberVector
-numbers_get_vector(NumberReader *in, int count)
-{
-	NumberVector vector = {.width = (int) numbers_get(in, NO_VECTOR, sizeof(uint64))};
-	int64 size = (int64) count * vector.width;
-
-	if (vector.width == NO_VECTOR)
-		return vector;
-	vector.base = numbers_get(in, PG_INT64_MIN, PG_INT64_MAX);
-	in->damaged |= size > in->left;
-	if (in->damaged)
-		return vector;
-	vector.mask = vector.width == 0 ? 0 : PG_UINT64_MAX >> (64 - vector.width * BITS_PER_BYTE);
-	vector.data = in->next;
-	in->next += size;
-	in->left -= size;
-	return vector;
 }
