@@ -49,13 +49,18 @@ step_locked_store(Job *job)
 {
 	Oid relid = job->key.relid;
 	Oid changelog = definition_changelog(relid);
-	const Registered *entry = registry_enter(job->key.dbid, relid);
+	Registered *entry = registry_enter(job->key.dbid, relid);
 	Store *store;
 	RunAs saved;
 	int64 wait;
 
-	if ((OidIsValid(changelog) && !ConditionalLockRelationOid(changelog, RowExclusiveLock)) ||
-		direct_is_restoring(relid))
+	if (OidIsValid(changelog) && !ConditionalLockRelationOid(changelog, RowExclusiveLock))
+	{
+		if (entry != NULL)
+			pg_atomic_write_u64(&entry->blocked_at, clock_monotonic());
+		return JOB_WHEN_BLOCKED;
+	}
+	if (direct_is_restoring(relid))
 		return JOB_WHEN_BLOCKED;
 	store = store_describe(relid);
 	run_as_begin(&saved, store->owner, InvalidOid);

@@ -517,6 +517,20 @@ keytable_claim(KeyTable *table, const Packing *packing, const PackedKey *key, Tr
 	return entry != NULL;
 }
 
+/* Locks a held key's partition, and returns the slot of its entry, which is then no longer held. */
+static inline uint32
+lock_and_let_go(Partition *partition, const PackedKey *key, const Stamp *stamp)
+{
+	uint32 slot;
+
+	LWLockAcquire(&partition->lock, LW_EXCLUSIVE);
+	slot = slot_of(partition, key);
+	Assert(partition_entry(partition, slot)->is_held);
+	stamp_entry(partition_entry(partition, slot), stamp->epoch, stamp->now);
+	partition->nheld--;
+	return slot;
+}
+
 /*
  * Unlocks a key, which must be the PackedKey that keytable_claim copied out.  Unless "state" is
  * NULL, it becomes the committed state; see set_state about its image.  Cannot fail.
@@ -528,18 +542,12 @@ keytable_release(KeyTable *table, const PackedKey *key, const PackedState *state
 				 const Stamp *stamp)
 {
 	Partition *partition = partition_of(table, key->hash);
-	uint32 slot;
-	Entry *entry;
+	uint32 slot = lock_and_let_go(partition, key, stamp);
+	Entry *entry = partition_entry(partition, slot);
 
-	LWLockAcquire(&partition->lock, LW_EXCLUSIVE);
-	slot = slot_of(partition, key);
-	entry = partition_entry(partition, slot);
-	Assert(entry->is_held);
-	stamp_entry(entry, stamp->epoch, stamp->now);
 	entry->reused = entry->exists;
 	if (state != NULL)
 		set_state(table, partition, entry, state, stamp);
-	partition->nheld--;
 	if (!entry->exists && (!partition->cold.any || !TransactionIdIsValid(entry->writer)))
 		remove_entry(table, partition, slot);
 	else if (!entry->hinted)
@@ -553,16 +561,10 @@ keytable_release_to_disk(KeyTable *table, const PackedKey *key, const PackedStat
 						 const Stamp *stamp)
 {
 	Partition *partition = partition_of(table, key->hash);
-	uint32 slot;
-	Entry *entry;
+	uint32 slot = lock_and_let_go(partition, key, stamp);
+	Entry *entry = partition_entry(partition, slot);
 
-	LWLockAcquire(&partition->lock, LW_EXCLUSIVE);
-	slot = slot_of(partition, key);
-	entry = partition_entry(partition, slot);
-	Assert(entry->is_held);
 	set_state(table, partition, entry, &(PackedState){0}, stamp);
-	stamp_entry(entry, stamp->epoch, stamp->now);
-	partition->nheld--;
 	if (state->exists)
 		note_cold_key(&partition->cold, key->hash, state->updated_at, stamp->now);
 	remove_entry(table, partition, slot);

@@ -125,6 +125,7 @@ registry_enter(Oid dbid, Oid relid)
 	if (entry == NULL && (entry = arena_alloc_rare(sizeof(Registered))) != NULL)
 	{
 		*entry = (Registered){.dbid = dbid, .relid = relid};
+		pg_atomic_init_u64(&entry->blocked_at, 0);
 		for (int i = 0; i < NUM_COUNTERS; i++)
 			pg_atomic_init_u64(&entry->counters[i], 0);
 		dlist_push_tail(chain_of(dbid, relid), &entry->node);

@@ -40,6 +40,8 @@ typedef struct Registered
 	int64 ttl;
 	bool delivers; /* has it an expired_to? */
 
+	pg_atomic_uint64
+		blocked_at; /* when a job last found the changelog locked, by clock_monotonic */
 	pg_atomic_uint64 counters[NUM_COUNTERS];
 } Registered;
 

@@ -222,13 +222,12 @@ is_in_workers_way(const Store *store)
 		   restore_holds_back(store->relid, RESTORE_PAUSE);
 }
 
-/* It is best left to the worker, whose work no cancel here can discard. */
-static void
-await_conversion(const Store *store)
+/* Returns false if the changelog still needs conversion after a while. */
+static bool
+wait_for_worker(const Store *store)
 {
-	int64 deadline = is_in_workers_way(store) ? 0 : clock_monotonic() + CONVERSION_PATIENCE;
+	int64 deadline = clock_monotonic() + CONVERSION_PATIENCE;
 
-	notify_store(store->relid);
 	while (clock_monotonic() < deadline)
 	{
 		(void) WaitLatch(MyLatch, WL_LATCH_SET | WL_TIMEOUT | WL_EXIT_ON_PM_DEATH,
@@ -236,6 +235,34 @@ await_conversion(const Store *store)
 		ResetLatch(MyLatch);
 		CHECK_FOR_INTERRUPTS();
 		if (!convert_is_needed(store))
+			return true;
+	}
+	return false;
+}
+
+/*
+ * Waits for any conversion that is under way.  Returns whether the worker has been kept out by it.
+ * Writers whose statements time out could otherwise take turns for ever.
+ */
+static bool
+worker_wants_a_turn(const Store *store)
+{
+	LockDatabaseObject(RelationRelationId, store->relid, STORE_LOCK_CONVERT, ShareLock);
+	UnlockDatabaseObject(RelationRelationId, store->relid, STORE_LOCK_CONVERT, ShareLock);
+	return clock_monotonic() - (int64) pg_atomic_read_u64(&store->priv->registered->blocked_at) <
+		   CONVERSION_PATIENCE;
+}
+
+/* It is best left to the worker, whose work no cancel here can discard. */
+static void
+await_conversion(const Store *store)
+{
+	bool waits = !is_in_workers_way(store);
+
+	notify_store(store->relid);
+	for (; waits; waits = worker_wants_a_turn(store))
+	{
+		if (wait_for_worker(store))
 			return;
 	}
 	convert_changelog(store, false);
