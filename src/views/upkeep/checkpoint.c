@@ -14,6 +14,7 @@
 #include "utils/array.h"
 #include "utils/builtins.h"
 #include "utils/guc.h"
+#include "utils/memutils.h"
 
 #include "common/compat.h"
 #include "views/upkeep/checkpoint.h"
@@ -35,6 +36,7 @@ struct Checkpoints
 	int state_column; /* which follows the key and the position; a scan's rows then have a ctid */
 	Values row;
 	MemoryContext context;
+	MemoryContext last_read;  /* for the state that checkpoint_next gave */
 	Tuplestorestate *added;	  /* or NULL */
 	ArrayBuildState *removed; /* ctids, or NULL */
 };
@@ -66,22 +68,28 @@ checkpoint_begin(Target *target)
 	checkpoints->state_column = natts - 1;
 	checkpoints->row = (Values){palloc0(natts * sizeof(Datum)), palloc(natts * sizeof(bool))};
 	checkpoints->context = CurrentMemoryContext;
+	checkpoints->last_read = AllocSetContextCreate(CurrentMemoryContext, "stream_state checkpoint",
+												   ALLOCSET_SMALL_SIZES);
 	return checkpoints;
 }
 
-/* Reads a scan's next checkpoint, which lasts until the one after.  Returns false at the end. */
+/* Reads a scan's next checkpoint, which lasts until the next call.  Returns false at the end. */
 bool
 checkpoint_next(const Checkpoints *checkpoints, KeyScan *scan, Checkpoint *next)
 {
 	const TupleTableSlot *row = scan_next(scan);
 	int column = checkpoints->state_column;
+	MemoryContext previous;
 
 	if (row == NULL)
 		return false;
+	MemoryContextReset(checkpoints->last_read);
+	previous = MemoryContextSwitchTo(checkpoints->last_read);
 	next->position = order_values(row, checkpoints->nkeys);
 	next->state =
 		row->tts_isnull[column] ? cstring_to_text("") : DatumGetByteaPP(row->tts_values[column]);
 	next->ctid = *(ItemPointer) DatumGetPointer(row->tts_values[column + 1]);
+	MemoryContextSwitchTo(previous);
 	return true;
 }
 

@@ -87,7 +87,7 @@ fold_end(Fold *fold)
 	for (int i = 0; i < fold->nlinks; i++)
 	{
 		query_end(fold->links[i].reader);
-		tuplestore_end(fold->links[i].step->results);
+		step_end(fold->links[i].step);
 		if (fold->links[i].next != NULL)
 			input_end(fold->links[i].next);
 	}

@@ -16,6 +16,7 @@
 
 #include "executor/executor.h"
 #include "miscadmin.h"
+#include "utils/datum.h"
 
 #include "views/upkeep/step.h"
 #include "views/window/codec.h"
@@ -47,6 +48,13 @@ step_create(const Stage *stage, List *position, ExprContext *econtext)
 	foreach(cell, stage->calls)
 		step->resumers = lappend(step->resumers, resume_create(lfirst(cell), step->rows));
 	return step;
+}
+
+void
+step_end(Step *step)
+{
+	rows_reset(step->rows);
+	tuplestore_end(step->results);
 }
 
 /* Starts a key. */
@@ -90,6 +98,17 @@ first_needed(const Step *step)
 	return Max(first, rows->first);
 }
 
+/* Sets a column of the result.  It may point into a row that the next function's reading evicts. */
+static void
+set_result(Step *step, int column, Datum value)
+{
+	Form_pg_attribute type = TupleDescAttr(step->stage->output_desc, column);
+
+	if (rows_are_spilled(step->rows) && !step->result.isnull[column])
+		value = datumCopy(value, type->attbyval, type->attlen);
+	step->result.values[column] = value;
+}
+
 /* Computes the current row's results.  Returns false if the row is past the limit. */
 static bool
 compute_row(Step *step)
@@ -100,15 +119,16 @@ compute_row(Step *step)
 	ListCell *resumer;
 	ListCell *call;
 
-	memcpy(step->result.values, row->columns.values, column * sizeof(Datum));
 	memcpy(step->result.isnull, row->columns.isnull, column * sizeof(bool));
+	for (int i = 0; i < column; i++)
+		set_result(step, i, row->columns.values[i]);
 	forboth(resumer, step->resumers, call, stage->calls)
 	{
 		Datum value = resume_step(lfirst(resumer), !step->quiet, &step->result.isnull[column]);
 
 		if (lfirst(call) == stage->limit.call && DatumGetInt64(value) > stage->limit.highest)
 			return false;
-		step->result.values[column++] = value;
+		set_result(step, column++, value);
 	}
 	return true;
 }

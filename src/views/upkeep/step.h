@@ -14,7 +14,7 @@ typedef struct Step
 	const Stage *stage;
 	Rows *rows;
 	Order *position;
-	Tuplestorestate *results; /* the stage's output rows; the caller empties and ends it */
+	Tuplestorestate *results; /* the stage's output rows; the caller empties it */
 	bool quiet;				  /* set by the caller: are those not wanted? */
 	bool closed;
 	bool complete; /* has "rows" all that were added, with all their columns? */
@@ -28,6 +28,7 @@ typedef struct Step
 } Step;
 
 extern Step *step_create(const Stage *stage, List *position, ExprContext *econtext);
+extern void step_end(Step *step);
 extern void step_reset(Step *step);
 extern bool step_follows(Step *step, const TupleTableSlot *row);
 extern void step_add(Step *step, Values row);

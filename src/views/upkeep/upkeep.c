@@ -98,8 +98,8 @@ try_merge(Pass *pass, Changes *changes)
 	if (!step->complete || !are_new_to(step, changes))
 		return false;
 	for (int64 n = step->rows->first; n < step->rows->end; n++)
-		kept = lappend(
-			kept, rows_copy(step->rows, rows_get(step->rows, n)->columns, CurrentMemoryContext));
+		kept = lappend(kept, row_copy(step->rows->order, rows_get(step->rows, n)->columns,
+									  CurrentMemoryContext));
 	pass_reset(pass);
 	output_set_replacing(pass->output, true);
 	changes_rewind(changes);

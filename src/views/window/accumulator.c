@@ -60,6 +60,7 @@ struct Accumulator
 	bool by_value;
 
 	WindowAggState *caller; /* where the functions look for the state's memory context */
+	MemoryContext scratch;	/* for one row, since any number can enter a frame at once */
 	NullableDatum state;
 	int64 count; /* of the rows in it */
 };
@@ -251,6 +252,8 @@ accumulator_create(const WindowFunc *function, bool sliding, ExprContext *econte
 	accumulator->caller->ss.ps.ps_ExprContext = econtext;
 	accumulator->caller->curaggcontext = AllocSetContextCreate(
 		CurrentMemoryContext, "stream_state aggregate", ALLOCSET_DEFAULT_SIZES);
+	accumulator->scratch = AllocSetContextCreate(CurrentMemoryContext, "stream_state aggregate row",
+												 ALLOCSET_DEFAULT_SIZES);
 	accumulator->filter = ExecInitExpr(expression_planner(function->aggfilter), NULL);
 	accumulator->arguments =
 		ExecInitExprList((List *) expression_planner((Expr *) function->args), NULL);
@@ -335,39 +338,56 @@ transition(Accumulator *accumulator, FunctionCallInfo call)
 	set_state(accumulator, result, call->isnull);
 }
 
+static MemoryContext
+enter_scratch(const Accumulator *accumulator)
+{
+	MemoryContextReset(accumulator->scratch);
+	return MemoryContextSwitchTo(accumulator->scratch);
+}
+
 /*
- * Adds the row that "row" is focused on.  Call this and all below in a short-lived context.  Only
- * an aggregate with no initial state is sure to take an argument of its state's type.
+ * Adds the row that "row" is focused on.  Only an aggregate with no initial state is sure to take
+ * an argument of its state's type.
  */
 void
 accumulator_add(Accumulator *accumulator, ExprContext *row)
 {
 	FunctionCallInfo call = accumulator->forward;
+	MemoryContext previous = enter_scratch(accumulator);
 
-	if (!takes_row(accumulator, call, row))
-		return;
-	if (!call->flinfo->fn_strict || !accumulator->state.isnull)
-		transition(accumulator, call);
-	else if (accumulator->count == 0 && accumulator->initial.isnull)
-		set_state(accumulator, call->args[1].value, false);
-	accumulator->count++;
+	if (takes_row(accumulator, call, row))
+	{
+		if (!call->flinfo->fn_strict || !accumulator->state.isnull)
+			transition(accumulator, call);
+		else if (accumulator->count == 0 && accumulator->initial.isnull)
+			set_state(accumulator, call->args[1].value, false);
+		accumulator->count++;
+	}
+	MemoryContextSwitchTo(previous);
 }
 
-/* Takes out the oldest row.  If this returns false it could not, and the state must be reset. */
-bool
-accumulator_remove(Accumulator *accumulator, ExprContext *row)
+static bool
+take_out(Accumulator *accumulator)
 {
-	if (accumulator->inverse == NULL)
-		return false;
-	if (!takes_row(accumulator, accumulator->inverse, row))
-		return true;
 	if (--accumulator->count == 0 || accumulator->state.isnull)
 		return false;
 	transition(accumulator, accumulator->inverse);
 	return !accumulator->state.isnull;
 }
 
-/* The result lasts until the state changes. */
+/* Takes out the oldest row.  If this returns false it could not, and the state must be reset. */
+bool
+accumulator_remove(Accumulator *accumulator, ExprContext *row)
+{
+	MemoryContext previous = enter_scratch(accumulator);
+	bool removed = accumulator->inverse != NULL &&
+				   (!takes_row(accumulator, accumulator->inverse, row) || take_out(accumulator));
+
+	MemoryContextSwitchTo(previous);
+	return removed;
+}
+
+/* The result lasts until the state changes.  Call this and all below in a short-lived context. */
 Datum
 accumulator_result(Accumulator *accumulator, bool *isnull)
 {

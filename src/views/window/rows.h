@@ -7,14 +7,14 @@
 
 #include "nodes/execnodes.h"
 
-#include "views/window/order.h"
+#include "views/window/spill.h"
 
-typedef struct Row
+/* PAGE_ROWS rows, from a multiple of that on. */
+typedef struct RowPage
 {
-	Values columns;
-	Values position; /* those of the columns that the window is ordered by */
-	int64 group;	 /* the same in peers, which are rows with equal positions */
-} Row;
+	Row **rows; /* NULL if it is in the file */
+	FilePlace place;
+} RowPage;
 
 typedef struct Rows
 {
@@ -26,22 +26,41 @@ typedef struct Rows
 	/* The rest is private. */
 	ExprContext *econtext;
 	TupleTableSlot *slot;
-	Row **ring;
+	RowPage *ring;
 	int64 capacity; /* a power of two */
+	int64 bytes;	/* of the rows in memory */
+	Spill *spill;	/* NULL if no page of this key has gone to the file */
 } Rows;
 
 extern Rows *rows_create(Order *order, ExprContext *econtext);
 extern void rows_reset(Rows *rows);
 extern void rows_add(Rows *rows, Values columns);
 extern void rows_forget(Rows *rows, int64 number);
-extern Row *rows_copy(const Rows *rows, Values columns, MemoryContext context);
 extern ExprContext *rows_focus(Rows *rows, int64 number);
 
+static inline RowPage *
+rows_page(const Rows *rows, int64 number)
+{
+	return &rows->ring[((uint64) number / PAGE_ROWS) & (rows->capacity - 1)];
+}
+
+/* If rows_are_spilled, the row lasts only until two others have been asked for. */
 static inline Row *
 rows_get(const Rows *rows, int64 number)
 {
+	const RowPage *page = rows_page(rows, number);
+	Row **found = page->rows;
+
 	Assert(number >= rows->first && number < rows->end);
-	return rows->ring[number & (rows->capacity - 1)];
+	if (unlikely(found == NULL))
+		found = spill_read(rows->spill, rows->order, page->place);
+	return found[(uint64) number % PAGE_ROWS];
+}
+
+static inline bool
+rows_are_spilled(const Rows *rows)
+{
+	return rows->spill != NULL;
 }
 
 /* NULL if there is none. */
