@@ -12,7 +12,8 @@ use Test::More;
 
 local $ENV{PGAPPNAME} = 'client';
 
-my $node = StoreNode->launch('main', conf => ['stream_state.max_memory = 2MB']);
+# At first there is no worker, which would bring evicted keys back into memory.
+my $node = StoreNode->launch('main', conf => [ 'stream_state.max_memory = 2MB', 'max_worker_processes = 0' ]);
 
 $node->sql(
 	q{\i test/lib/cold.sql
@@ -81,6 +82,7 @@ is( interrupted(
 	10, 'a sweep spares the cold keys that are renewed and evicted after it has read them');
 is($node->sql('SELECT count(*), min(value) FROM counts'), '190|11', 'and they keep their states');
 
+$node->configure('max_worker_processes = 8');
 for my $meanwhile ('evicted', 'merged and evicted')
 {
 	$node->sql("$reset $closes CHECKPOINT");

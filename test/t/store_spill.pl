@@ -59,7 +59,8 @@ for my $end ('RELEASE a', 'ROLLBACK TO a')
 	agrees("BEGIN; $truncate CALL load(1, 50); SAVEPOINT a; $change SAVEPOINT b; CALL load(51, 900); $change RELEASE b; $end; $check
 	        CALL load(901, 1500); COMMIT",
 		"keys held outside the savepoint that spills, $end");
-	agrees("BEGIN; $change SAVEPOINT a; $truncate CALL load(1, 900); $end; $check COMMIT", "TRUNCATE under a savepoint, $end");
+	agrees("$truncate CALL load(1, 50); BEGIN; $change SAVEPOINT a; $truncate CALL load(1, 900); $end; $check COMMIT",
+		"TRUNCATE under a savepoint, $end");
 }
 
 for my $end ('COMMIT', 'ROLLBACK')
