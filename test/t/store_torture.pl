@@ -55,6 +55,7 @@ my %expected_errors = (
 	'22012' => undef,    # division by zero, on purpose
 	'25P02' => undef,    # the rest of a failed transaction
 	'3B001' => undef,    # its savepoint
+	'25P01' => undef,    # a savepoint whose BEGIN was cancelled
 	'42704' => undef,    # a prepared transaction that another has finished,
 	'55000' => undef,    # or is finishing
 	'55P03' => undef,    # the worker's lock timeout
