@@ -248,6 +248,7 @@ on_process_utility(PlannedStmt *plan, const char *query, bool read_only_tree,
 	if (context == PROCESS_UTILITY_TOPLEVEL)
 		restore_begin_statement(plan, params); /* the rest ask whether it is a dump's */
 	commands_check(plan->utilityStmt);
+	spill_before_statement(plan->utilityStmt);
 	ddl_begin_statement(&statement, plan->utilityStmt, context);
 	statement_enter(&live);
 	meaning_begin_statement(&meaning, plan->utilityStmt);

@@ -78,6 +78,36 @@ is( $node->sql(
 	'or each row under a savepoint of its own');
 
 is( $node->error_of(
+		q{BEGIN;
+		  SELECT stream_state.create_store('nested', 'k int', 'int');
+		  SELECT 'SAVEPOINT s', format('INSERT INTO nested SELECT %s * 500 + k, 1 FROM generate_series(1, 500) k', n)
+		  FROM generate_series(1, 60) n \gexec
+		  ROLLBACK TO s;
+		  COMMIT;
+		  SELECT 1 / (count(*) = 29500)::int FROM nested}),
+	'',
+	'or under savepoints that are never released');
+
+# The loop stops just as a spill has released the keys.
+is( $node->error_of(
+		q{BEGIN ISOLATION LEVEL REPEATABLE READ;
+		  INSERT INTO old VALUES (-3, 0);
+		  SAVEPOINT s;
+		  SELECT stream_state.alter_store('old', ttl => '2 days');
+		  DO $$ DECLARE size bigint := pg_stat_get_xact_tuples_inserted('old_changelog'::regclass); BEGIN
+		      FOR n IN 30001 .. 60000 LOOP
+		          BEGIN INSERT INTO old VALUES (n, 1); EXCEPTION WHEN division_by_zero THEN END;
+		          EXIT WHEN pg_stat_get_xact_tuples_inserted('old_changelog'::regclass) > size;
+		      END LOOP;
+		  END $$;
+		  ROLLBACK TO s;
+		  INSERT INTO old VALUES (-4, 0);
+		  COMMIT;
+		  SELECT 1 / (count(*) = 20004)::int FROM old}),
+	'',
+	'a spill can be rolled back, with its lock, as soon as it is made');
+
+is( $node->error_of(
 		q{SELECT stream_state.create_store('varied', 'k text', 'int');
 		  SELECT format('INSERT INTO varied VALUES (repeat(''x'', %s), 1)', n) FROM generate_series(8, 8000, 40) n \gexec}),
 	'',
@@ -91,6 +121,13 @@ $node->sql(
 	  DELETE FROM large});
 $node->becomes(q{SELECT changelog_bytes FROM stream_state.stats WHERE store = 'large'::regclass},
 	0, 'the few tombstones of large states are merged');
+
+$node->sql(
+	q{INSERT INTO large SELECT k, string_agg(md5(k || '-' || n), '')
+	  FROM generate_series(1, 100) k, generate_series(1, 1000) n GROUP BY k;
+	  DELETE FROM large WHERE k % 10 > 0});
+$node->becomes(q{SELECT pg_table_size('large_changelog') < 3 * 320000 + 1100000},
+	't', 'and the file of their toasted values shrinks');
 
 # A changelog of format 1 in a schema where its owner can create nothing, and two writers that have read it.
 $node->configure('max_worker_processes = 0');

@@ -271,7 +271,7 @@ changelog_read_tuple(const Store *store, HeapTuple tuple, ChangeRow *row)
 	row->buffer = InvalidBuffer;
 	row->address = (RowAddress){.tid = tuple->t_self};
 	row->xmin = HeapTupleHeaderGetXmin(tuple->t_data);
-	row->bytes = tuple->t_len;
+	row->bytes = row->length = tuple->t_len;
 	if (isnull[COLUMN_FORMAT] || isnull[COLUMN_SEQUENCE] || isnull[COLUMN_KIND])
 		changelog_report_damage(row, "Its format, sequence or kind is NULL.");
 	row->format = DatumGetInt16(values[COLUMN_FORMAT]);

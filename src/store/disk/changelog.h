@@ -66,7 +66,8 @@ typedef struct ChangeRow
 	int format;
 	char kind;
 	TransactionId xmin;
-	int64 bytes;
+	int64 length;  /* of the tuple */
+	int64 bytes;   /* with its toasted values */
 	Datum numbers; /* not in format 1 */
 	Buffer buffer;
 	Datum values[MAX_CHANGELOG_COLUMNS];

@@ -58,9 +58,9 @@ convert_add_columns(Oid changelog)
 	}
 	commands = lappend(commands, make_command(AT_SetStorage, numbers, makeString("external")));
 	commands = lappend(commands, make_command(AT_SetStatistics, numbers, makeInteger(0)));
-	EventTriggerAlterTableStart((Node *) makeNode(AlterTableStmt));
+	EventTriggerInhibitCommandCollection();
 	AlterTableInternal(changelog, commands, false);
-	EventTriggerAlterTableEnd();
+	EventTriggerUndoInhibitCommandCollection();
 	CommandCounterIncrement();
 }
 
@@ -212,6 +212,23 @@ complete_table(const Store *store, bool in_steps)
 	return true;
 }
 
+/* The transaction will see the run that it writes, so its snapshot must see the restore too. */
+static void
+require_seen(const Store *store)
+{
+	Changelog log;
+
+	PushActiveSnapshot(GetTransactionSnapshot());
+	changelog_open(&log, store, GetActiveSnapshot(), AccessShareLock);
+	if (runs_list(&log, true)->converted)
+		ereport(ERROR, (errcode(ERRCODE_T_R_SERIALIZATION_FAILURE),
+						errmsg("could not serialize access due to concurrent update"),
+						errdetail("Store \"%s\" has been restored.", store->name),
+						errhint("The transaction might succeed if retried.")));
+	changelog_close(&log);
+	PopActiveSnapshot();
+}
+
 /*
  * Converts a changelog if it needs that, in the current transaction and as the store's owner.  It
  * waits for the transactions that have written the store.  Readers wait only if it adds
@@ -230,6 +247,8 @@ convert_changelog(const Store *store, bool in_steps)
 		UnlockDatabaseObject(RelationRelationId, store->relid, STORE_LOCK_CONVERT, ExclusiveLock);
 		return;
 	}
+	if (IsolationUsesXactSnapshot())
+		require_seen(store);
 	hold_relation(store->priv->changelog, ShareRowExclusiveLock);
 	run_as_begin(&saved, store->owner, InvalidOid);
 	if (complete_table(store, in_steps) && convert_is_needed(store))

@@ -3,11 +3,10 @@
  *		A run that only this process has.
  *
  * A read makes one of its own transaction's writes, or of a changelog that is not yet converted,
- *and then treats it like any other.  Its blocks beyond work_mem are in a temporary file.
+ *and then treats it like any other.  Its blocks beyond its memory are in a temporary file.
  */
 #include "postgres.h"
 
-#include "miscadmin.h"
 #include "storage/buffile.h"
 
 #include "store/disk/local.h"
@@ -24,7 +23,7 @@ typedef struct LocalBlock
 struct LocalRun
 {
 	MemoryContext context;
-	Size bytes; /* in memory */
+	Size memory; /* that is left for blocks */
 	BufFile *file;
 	int nblocks;
 	int room;
@@ -33,11 +32,12 @@ struct LocalRun
 
 /* It lasts as long as the current memory context.  All blocks are added before any is read. */
 LocalRun *
-local_create(void)
+local_create(int kilobytes)
 {
 	LocalRun *run = palloc(sizeof(LocalRun));
 
-	*run = (LocalRun){.context = CurrentMemoryContext, .room = 8};
+	*run =
+		(LocalRun){.context = CurrentMemoryContext, .memory = (Size) kilobytes * 1024, .room = 8};
 	run->blocks = palloc(run->room * sizeof(LocalBlock));
 	return run;
 }
@@ -48,10 +48,10 @@ local_add(LocalRun *run, const RowAddress *address, HeapTuple tuple)
 	MemoryContext previous = MemoryContextSwitchTo(run->context);
 	LocalBlock block = {address->last_hash, tuple->t_len};
 
-	if (run->bytes + tuple->t_len <= (Size) work_mem * 1024)
+	if (tuple->t_len <= run->memory)
 	{
 		block.tuple = heap_copytuple(tuple);
-		run->bytes += tuple->t_len;
+		run->memory -= tuple->t_len;
 	}
 	else
 	{

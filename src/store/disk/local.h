@@ -9,7 +9,7 @@
 
 typedef struct LocalRun LocalRun;
 
-extern LocalRun *local_create(void);
+extern LocalRun *local_create(int kilobytes);
 extern void local_add(LocalRun *run, const RowAddress *address, HeapTuple tuple);
 extern HeapTuple local_find(LocalRun *run, uint32 hash);
 extern void local_close(LocalRun *run);

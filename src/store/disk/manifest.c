@@ -151,6 +151,15 @@ manifest_cut_tail(Manifest *manifest, Snapshot snapshot, int64 from)
 	qsort(manifest->pending, manifest->npending, sizeof(int64), compare_xids);
 }
 
+/* The lowest ID from "xid" on that belongs to the tail.  "next" only ever moves forward. */
+int64
+manifest_next_in_tail(const Manifest *manifest, int64 xid, int *next)
+{
+	while (*next < manifest->npending && manifest->pending[*next] < xid)
+		(*next)++;
+	return *next < manifest->npending ? manifest->pending[*next] : Max(xid, manifest->tail_from);
+}
+
 const Run *
 manifest_find_run(const Manifest *manifest, RunId id)
 {

@@ -51,6 +51,7 @@ extern void manifest_read(Changelog *log, Manifest *manifest);
 extern void manifest_write(Changelog *log, const Manifest *manifest);
 
 extern void manifest_cut_tail(Manifest *manifest, Snapshot snapshot, int64 from);
+extern int64 manifest_next_in_tail(const Manifest *manifest, int64 xid, int *next);
 extern const Run *manifest_find_run(const Manifest *manifest, RunId id);
 extern Run *manifest_insert_run(Manifest *manifest, int position, const Run *run);
 extern void manifest_remove_runs(Manifest *manifest, int position, int count);

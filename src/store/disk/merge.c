@@ -39,13 +39,15 @@
 
 /* Returns what it has cost, as a weight. */
 static inline int64
-move_record(RunScan *scan, Record *record, RunBuilder *builder, bool is_oldest)
+move_record(RunScan *scan, Record *record, RunBuilder *builder, bool is_oldest, Merge *merge)
 {
 	if (record->removed && is_oldest)
 		return TOMBSTONE_COST;
-	if (unlikely(runscan_is_alone(scan)) && runscan_block(scan)->weight >= LARGE_RECORD_WEIGHT)
+	if (unlikely(runscan_is_alone(scan)) && !merge->copies &&
+		runscan_block(scan)->weight >= LARGE_RECORD_WEIGHT)
 	{
 		builder_move(builder, runscan_block(scan));
+		merge->dead_bytes += runscan_block(scan)->row.length;
 		return LARGE_RECORD_WEIGHT;
 	}
 	runscan_read_state(scan, record);
@@ -58,7 +60,7 @@ move_record(RunScan *scan, Record *record, RunBuilder *builder, bool is_oldest)
  */
 static void
 move_records(Changelog *log, Manifest *manifest, const Run *inputs, int ninputs, Run *output,
-			 bool is_oldest, int64 budget, MergeResult *result)
+			 bool is_oldest, int64 budget, Merge *merge)
 {
 	RunScan *scan = runscan_begin(log, inputs, ninputs, output->to, HASH_LIMIT, true);
 	RunBuilder *builder = builder_begin(log, NULL, output->id, NULL);
@@ -67,12 +69,12 @@ move_records(Changelog *log, Manifest *manifest, const Run *inputs, int ninputs,
 	Record record;
 
 	while ((budget > 0 || !runscan_can_pause(scan)) && runscan_next(scan, &record))
-		budget -= move_record(scan, &record, builder, is_oldest);
+		budget -= move_record(scan, &record, builder, is_oldest, merge);
 	output->to = runscan_pause(scan, &deleted);
 	size = builder_end(builder);
 	output->weight += size.weight;
 	manifest->bytes += size.bytes - deleted;
-	result->dead_bytes += deleted;
+	merge->dead_bytes += deleted;
 }
 
 static Run
@@ -87,8 +89,7 @@ new_run(Manifest *manifest, const Run *inputs, int ninputs)
 
 /* Makes some commits, of which the newest is first, the manifest's newest run. */
 static void
-flush_commits(Changelog *log, Manifest *manifest, const Run *commits, int count,
-			  MergeResult *result)
+flush_commits(Changelog *log, Manifest *manifest, const Run *commits, int count, Merge *merge)
 {
 	Run run;
 
@@ -102,7 +103,7 @@ flush_commits(Changelog *log, Manifest *manifest, const Run *commits, int count,
 	{
 		run = new_run(manifest, commits, count);
 		move_records(log, manifest, commits, count, &run, manifest->nruns == 0, PG_INT64_MAX,
-					 result);
+					 merge);
 	}
 	if (run.weight > 0)
 		manifest_insert_run(manifest, 0, &run);
@@ -113,7 +114,7 @@ flush_commits(Changelog *log, Manifest *manifest, const Run *commits, int count,
  * earlier write of their keys, because a key's writers commit in the order of their sequences.
  */
 void
-merge_flush(Changelog *log, RunSet *set, MergeResult *result)
+merge_flush(Changelog *log, RunSet *set, Merge *merge)
 {
 	Manifest *manifest = &set->manifest;
 	Run *batch = palloc_extended(set->ntail * sizeof(Run), MCXT_ALLOC_HUGE);
@@ -126,7 +127,7 @@ merge_flush(Changelog *log, RunSet *set, MergeResult *result)
 		RunSummary summary;
 		bool is_large;
 
-		if (result->weight >= STEP_WEIGHT || result->commits == STEP_COMMITS)
+		if (merge->weight >= STEP_WEIGHT || merge->commits == STEP_COMMITS)
 		{
 			tail_from = Min(tail_from, commit->id.number);
 			continue;
@@ -137,18 +138,18 @@ merge_flush(Changelog *log, RunSet *set, MergeResult *result)
 		batch[--first] = *commit;
 		if (is_large)
 		{
-			flush_commits(log, manifest, &batch[first + 1], end - first - 1, result);
-			flush_commits(log, manifest, &batch[first], 1, result);
+			flush_commits(log, manifest, &batch[first + 1], end - first - 1, merge);
+			flush_commits(log, manifest, &batch[first], 1, merge);
 			end = first;
 		}
 		block_add_summary(&manifest->summary, &summary);
 		manifest->last_sequence = Max(manifest->last_sequence, commit->id.sequence);
-		result->commits++;
-		result->weight += summary.weight;
+		merge->commits++;
+		merge->weight += summary.weight;
 	}
-	flush_commits(log, manifest, &batch[first], end - first, result);
-	result->flushed_all = tail_from == PG_INT64_MAX;
-	if (result->commits == 0 && result->flushed_all)
+	flush_commits(log, manifest, &batch[first], end - first, merge);
+	merge->flushed_all = tail_from == PG_INT64_MAX;
+	if (merge->commits == 0 && merge->flushed_all)
 		return;
 	manifest_cut_tail(manifest, log->snapshot, tail_from);
 	manifest_write(log, manifest);
@@ -201,14 +202,14 @@ merge_is_due(const Manifest *manifest, bool eager)
 }
 
 /*
- * Takes one step of the newest merge, after starting one if that is due.  With "all", the one that
- * it starts takes every run, and none is started while another is under way.
+ * Takes one step of the newest merge, after starting one if that is due.
  */
 void
-merge_step(Changelog *log, Manifest *manifest, bool all, bool eager, MergeResult *result)
+merge_step(Changelog *log, Manifest *manifest, Merge *merge)
 {
 	int position = find_unfinished(manifest);
-	int count = all ? (position == manifest->nruns ? position : 0) : count_due(manifest, eager);
+	int count = merge->all ? (position == manifest->nruns ? position : 0) :
+							 count_due(manifest, merge->eager);
 	Run *output;
 	Run *inputs;
 
@@ -225,14 +226,14 @@ merge_step(Changelog *log, Manifest *manifest, bool all, bool eager, MergeResult
 	output = &manifest->runs[position];
 	inputs = output - output->ninputs;
 	move_records(log, manifest, inputs, output->ninputs, output, position == manifest->nruns - 1,
-				 STEP_WEIGHT, result);
+				 STEP_WEIGHT, merge);
 	for (int i = 0; i < output->ninputs; i++)
 		inputs[i].from = output->to;
 	if (output->to == HASH_LIMIT)
 	{
 		count = output->ninputs;
 		output->ninputs = 0;
-		result->finished = true;
+		merge->finished = true;
 		manifest_remove_runs(manifest, position - count, count + (output->weight == 0));
 	}
 	manifest_write(log, manifest);

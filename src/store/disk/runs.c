@@ -116,8 +116,11 @@ runs_add_local(RunSet *set, LocalRun *local)
 void
 runs_close(RunSet *set)
 {
-	for (int i = 0; i < set->nruns && set->runs[i].local != NULL; i++)
-		local_close(set->runs[i].local);
+	for (int i = 0; i < set->nruns; i++)
+	{
+		if (set->runs[i].local != NULL)
+			local_close(set->runs[i].local);
+	}
 }
 
 /* How many of a run's blocks have known addresses.  CLUSTER moves them, even in mid-transaction. */

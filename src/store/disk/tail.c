@@ -68,15 +68,6 @@ add_transaction(Tail *tail, Changelog *log, const Manifest *manifest, RunId from
 	}
 }
 
-/* The lowest ID from "xid" on that belongs to the tail.  "next" only ever moves forward. */
-static int64
-next_in_tail(const Manifest *manifest, int64 xid, int *next)
-{
-	while (*next < manifest->npending && manifest->pending[*next] < xid)
-		(*next)++;
-	return *next < manifest->npending ? manifest->pending[*next] : Max(xid, manifest->tail_from);
-}
-
 /* Newest first.  Of two commits that wrote one key, the later has the higher sequence. */
 #define ST_SORT sort_commits
 #define ST_ELEMENT_TYPE Run
@@ -98,10 +89,10 @@ tail_list(Changelog *log, const Manifest *manifest, int64 limit)
 	int next = 0;
 	RowAddress address;
 
-	changelog_seek_from(log, next_in_tail(manifest, 0, &next));
+	changelog_seek_from(log, manifest_next_in_tail(manifest, 0, &next));
 	while (changelog_next(log, &address) && address.run.number < limit)
 	{
-		int64 wanted = next_in_tail(manifest, address.run.number, &next);
+		int64 wanted = manifest_next_in_tail(manifest, address.run.number, &next);
 
 		if (wanted != address.run.number)
 			changelog_seek_from(log, wanted);

@@ -7,8 +7,8 @@
  *
  * The newest is the one with the highest sequence.  A manifest gives the order of its runs,
  *whatever their own sequences are, so they all count as having one: the last that it has flushed,
- *or that of the oldest commit in its tail if that is lower.  Where a dump has been restored into a
- *store that has been written since, this lets the later writes win.
+ *or that of the oldest commit in its tail if that is lower.  Where a store's own dump has been
+ *restored into it after later writes, this lets those win.
  */
 #include "postgres.h"
 
@@ -99,9 +99,10 @@ note_commit(Sorter *sorter, RunBlock *block)
 	foreach(cell, sorter->manifests)
 	{
 		Manifest *manifest = lfirst(cell);
-		int64 first = manifest->npending > 0 ? manifest->pending[0] : manifest->tail_from;
+		int next = 0;
 
-		if (block->row.kind == CHANGE_BLOCK && id.number >= first &&
+		if (block->row.kind == CHANGE_BLOCK &&
+			manifest_next_in_tail(manifest, id.number, &next) == id.number &&
 			manifest_find_run(manifest, id) == NULL)
 			manifest->last_sequence = Min(manifest->last_sequence, id.sequence);
 	}

@@ -4,6 +4,7 @@
  */
 #include "postgres.h"
 
+#include "access/table.h"
 #include "commands/vacuum.h"
 #include "nodes/makefuncs.h"
 #include "parser/parse_node.h"
@@ -11,6 +12,7 @@
 #include "storage/freespace.h"
 #include "utils/fmgrprotos.h"
 #include "utils/memutils.h"
+#include "utils/rel.h"
 
 #include "store/jobs/merging.h"
 #include "store/xact/compact.h"
@@ -119,18 +121,18 @@ is_bloated(const Store *store, KeyTable *table)
 	return (uint64) DatumGetInt64(size) > BLOAT_FACTOR * live + BLOAT_SLACK;
 }
 
-/* Could rows be moved forward in the file? */
+/* Could rows be moved forward in a table's file, or in that of its toasted values? */
 static bool
-has_room_in_front(const Store *store)
+has_room_in_front(Oid relid)
 {
-	Changelog log;
-	bool has_room;
+	Relation table = table_open(relid, AccessShareLock);
+	Oid toast = table->rd_rel->reltoastrelid;
+	bool has_room =
+		GetPageWithFreeSpace(table, BLCKSZ * 3 / 4) < RelationGetNumberOfBlocks(table) / 2;
 
-	changelog_open(&log, store, InvalidSnapshot, AccessShareLock);
-	has_room =
-		GetPageWithFreeSpace(log.heap, BLCKSZ * 3 / 4) < RelationGetNumberOfBlocks(log.heap) / 2;
-	changelog_close(&log);
-	return has_room;
+	RelationSetTargetBlock(table, InvalidBlockNumber);
+	table_close(table, AccessShareLock);
+	return (OidIsValid(toast) && has_room_in_front(toast)) || has_room;
 }
 
 /*
@@ -157,7 +159,7 @@ vacuum_step(Job *job, Store *store, KeyTable *table)
 	state->last_sequence = pg_atomic_read_u64(&table->last_sequence);
 
 	/* Every other attempt only cuts off what the one before has freed. */
-	if (state->truncates && state->has_truncated && has_room_in_front(store) &&
+	if (state->truncates && state->has_truncated && has_room_in_front(store->priv->changelog) &&
 		definition_try_lock(store, STORE_LOCK_COMPACT))
 	{
 		compact_step(xact_writer(store), true, false);

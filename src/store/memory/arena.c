@@ -199,8 +199,8 @@ arena_report_full(const char *store_name)
 			 errdetail("Store \"%s\" needs room for another, and all stores share %d MB.",
 					   store_name, max_memory_mb),
 			 errhint("Write fewer keys in each transaction, or raise stream_state.max_memory and "
-					 "restart the server. The limit does not apply to a store that the "
-					 "transaction has created or truncated.")));
+					 "restart the server. The limit does not apply to loading a store that "
+					 "the transaction has created or truncated.")));
 }
 
 void

@@ -39,8 +39,9 @@ typedef struct KeyTable
 	pg_atomic_uint64 dead_bytes; /* since the changelog was last vacuumed */
 	pg_atomic_uint64 run_bytes;
 	pg_atomic_uint32 nruns;
-	bool merge_is_due; /* these three change under the store's lock for merging */
+	bool merge_is_due; /* these four change under the store's lock for merging */
 	bool merges_eagerly;
+	bool merges_copy;
 	uint64 misses_at_flush;
 
 	/* For reclaim.c.  These are only advice, and are read and written without a lock. */

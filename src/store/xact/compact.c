@@ -12,6 +12,7 @@
 #include "postgres.h"
 
 #include "access/xact.h"
+#include "catalog/pg_publication.h"
 #include "miscadmin.h"
 #include "storage/lmgr.h"
 #include "utils/memutils.h"
@@ -65,8 +66,7 @@ compact_note_manifest(KeyTable *table, const Manifest *manifest)
 }
 
 static void
-flush_tail(Writer *writer, Changelog *log, RunSet *set, const CommitEffects *if_all,
-		   MergeResult *result)
+flush_tail(Writer *writer, Changelog *log, RunSet *set, const CommitEffects *if_all, Merge *result)
 {
 	CommitEffects *effects = &writer->effects;
 	KeyTable *table = writer->table;
@@ -84,14 +84,24 @@ flush_tail(Writer *writer, Changelog *log, RunSet *set, const CommitEffects *if_
 		effects->flushed_epoch = if_all->flushed_epoch;
 }
 
-static MergeResult
+/* A subscriber could not apply the UPDATE that moves a block. */
+static bool
+publishes_updates(Relation changelog)
+{
+	PublicationDesc publications;
+
+	RelationBuildPublicationDesc(changelog, &publications);
+	return publications.pubactions.pubupdate;
+}
+
+static Merge
 take_step(Writer *writer, StepKind kind)
 {
 	KeyTable *table = writer->table;
 	MemoryContext context =
 		AllocSetContextCreate(CurrentMemoryContext, "stream_state merge", ALLOCSET_DEFAULT_SIZES);
 	MemoryContext previous = MemoryContextSwitchTo(context);
-	MergeResult result = {.flushed_all = true};
+	Merge result = {kind == STEP_MERGE_ALL, .flushed_all = true};
 	CommitEffects if_all;
 	Changelog log;
 	RunSet *set;
@@ -107,15 +117,21 @@ take_step(Writer *writer, StepKind kind)
 	changelog_open_latest(&log, writer->store, RowExclusiveLock);
 	RelationSetTargetBlock(log.heap, InvalidBlockNumber); /* so that it fills from the start */
 	set = runs_list_loaded(&log, table, kind == STEP_FLUSH);
+
+	/* A merge of all runs is to shorten the files, so its later steps copy as well. */
+	table->merges_copy |= result.all;
+	result.copies = table->merges_copy || publishes_updates(log.heap);
+	result.eager = table->merges_eagerly;
 	if (kind == STEP_FLUSH)
 		flush_tail(writer, &log, set, &if_all, &result);
 	else
-		merge_step(&log, &set->manifest, kind == STEP_MERGE_ALL, table->merges_eagerly, &result);
+		merge_step(&log, &set->manifest, &result);
 	changelog_close_latest(&log);
 
 	CommandCounterIncrement();
 	writer->rewritten_at = GetCurrentCommandId(false);
 	compact_note_manifest(table, &set->manifest);
+	table->merges_copy &= table->merge_is_due;
 	pg_atomic_fetch_add_u64(&table->dead_bytes, result.dead_bytes);
 	MemoryContextSwitchTo(previous);
 	MemoryContextDelete(context);
@@ -129,9 +145,7 @@ take_step(Writer *writer, StepKind kind)
 bool
 compact_step(Writer *writer, bool flushes, bool all)
 {
-	MergeResult result = take_step(writer, flushes ? STEP_FLUSH :
-										   all	   ? STEP_MERGE_ALL :
-													 STEP_MERGE);
+	Merge result = take_step(writer, flushes ? STEP_FLUSH : all ? STEP_MERGE_ALL : STEP_MERGE);
 
 	writer->counts[COUNTER_COMPACTIONS] += result.finished || result.commits > 0;
 	return !result.flushed_all || writer->table->merge_is_due;

@@ -117,7 +117,7 @@ list_runs(SnapshotReader *reader, Changelog *log, const Writer *writer)
 	reader->rewritten_at = rewritten_at;
 	if (!reader->set->converted)
 	{
-		LocalRun *sorted = local_create();
+		LocalRun *sorted = local_create(work_mem);
 		RunBuilder *builder = builder_begin(log, sorted, (RunId){0}, NULL);
 
 		unsorted_write(unsorted_sort(log, work_mem, NULL), builder);
@@ -274,9 +274,9 @@ reader_lookup(SnapshotReader *reader, const PackedKey *key, PackedRow *row)
 
 /* Merges some runs into a local one, which lasts as long as the current memory context. */
 static LocalRun *
-merge_locally(Changelog *log, const Run *runs, int nruns)
+merge_locally(Changelog *log, const Run *runs, int nruns, int kilobytes)
 {
-	LocalRun *local = local_create();
+	LocalRun *local = local_create(kilobytes);
 	MemoryContext scratch =
 		AllocSetContextCreate(CurrentMemoryContext, "stream_state tail", ALLOCSET_DEFAULT_SIZES);
 	MemoryContext previous = MemoryContextSwitchTo(scratch);
@@ -304,11 +304,20 @@ condense_tail(SnapshotReader *reader, Changelog *log)
 	RunSet *set = reader->set;
 	int count = 0;
 
-	for (int first = 0; first < set->ntail; first += COMMITS_AT_ONCE)
-		set->runs[count++] =
-			(Run){.to = HASH_LIMIT,
-				  .local = merge_locally(log, &set->runs[first],
-										 Min(set->ntail - first, COMMITS_AT_ONCE))};
+	for (int first = 0, size; first < set->ntail; first += Max(size, 1))
+	{
+		Run run = set->runs[first];
+
+		/* A large commit, whose blocks are not listed, stays as it is. */
+		for (size = 0; size < Min(set->ntail - first, COMMITS_AT_ONCE) &&
+					   set->runs[first + size].nblocks > 0;)
+			size++;
+		if (size > 1)
+			run = (Run){.to = HASH_LIMIT,
+						.local = merge_locally(log, &set->runs[first], size,
+											   (int) ((int64) work_mem * size / set->ntail))};
+		set->runs[count++] = run;
+	}
 	memmove(&set->runs[count], &set->runs[set->ntail], (set->nruns - set->ntail) * sizeof(Run));
 	set->nruns += count - set->ntail;
 	set->ntail = 0;
@@ -336,7 +345,7 @@ begin_scan(SnapshotReader *reader)
 	scanned = *reader->set;
 	if (writer != NULL && writer->nheld > 0)
 	{
-		reader->own = local_create();
+		reader->own = local_create(work_mem);
 		changes_write(writer, &log, &(ChangeRange){.before = reader->command}, reader->own);
 		runs_add_local(&scanned, reader->own);
 	}

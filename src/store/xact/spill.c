@@ -13,6 +13,7 @@
 #include "postgres.h"
 
 #include "access/xact.h"
+#include "nodes/parsenodes.h"
 #include "storage/lmgr.h"
 #include "utils/snapmgr.h"
 
@@ -73,11 +74,21 @@ release_keys(Writer *writer)
 	writer->check_at = 0;
 }
 
+static bool
+may_spill(const Writer *writer)
+{
+	return writer_is_current(writer) && !undo_may_happen() &&
+		   CheckRelationOidLockedByMe(writer->store->relid, AccessExclusiveLock, false) &&
+		   !writer_is_being_changed(writer);
+}
+
 /* Keeps the keys that are still to come from costing more than those before. */
 static void
 tidy_up(Writer *writer)
 {
 	writer->spill_phase = SPILL_NONE;
+	if (!may_spill(writer))
+		return; /* a rollback to a savepoint has taken the lock */
 	writer_reserve(writer, 0);
 	writer->spilled_level = writer->savepoint->level;
 	compact_after_spill(writer);
@@ -90,14 +101,6 @@ tidy_up(Writer *writer)
 	}
 }
 
-static bool
-may_spill(const Writer *writer)
-{
-	return writer_is_current(writer) && !undo_may_happen() &&
-		   CheckRelationOidLockedByMe(writer->store->relid, AccessExclusiveLock, false) &&
-		   !writer_is_being_changed(writer);
-}
-
 /* Are most of the writer's keys from "first" on? */
 static bool
 is_worth_spilling(const Writer *writer, uint32 first)
@@ -105,14 +108,22 @@ is_worth_spilling(const Writer *writer, uint32 first)
 	return writer->nheld - first > first;
 }
 
+static bool
+holds_too_much(const Writer *writer)
+{
+	return writer->held_bytes + writer->image_bytes >= Min(arena_size() / 4, MAX_SPILL_BYTES);
+}
+
+/* Unless this is the last chance for the present savepoint's keys, waits until they are many. */
 static void
-spill_writer(Writer *writer)
+spill_writer(Writer *writer, bool is_last_chance)
 {
 	if (writer->nheld == 0 || !may_spill(writer))
 		return;
 	writer_reserve(writer, 0);
 	writer->spill_phase = SPILL_WANTED;
-	if (!is_worth_spilling(writer, writer->savepoint->nheld))
+	if (is_last_chance ? writer->nheld == writer->savepoint->nheld :
+						 !is_worth_spilling(writer, writer->savepoint->nheld))
 		return;
 	write_versions(writer, writer->savepoint->nheld);
 	CommandCounterIncrement();
@@ -130,15 +141,35 @@ spill_check(Writer *writer)
 		return;
 	if (writer->spill_phase == SPILL_RELEASED)
 		tidy_up(writer);
-	if (writer->held_bytes + writer->image_bytes >= Min(arena_size() / 4, MAX_SPILL_BYTES))
-		spill_writer(writer);
+	if (holds_too_much(writer))
+		spill_writer(writer, false);
 	else if (writer->check_at > 0 && reclaim_held_bytes() > arena_size() / 2)
 	{
 		foreach(cell, xact_list_writers())
-			spill_writer(lfirst(cell));
+			spill_writer(lfirst(cell), false);
 	}
 	writer->check_at = writer->held_bytes + writer->image_bytes +
 					   Min(arena_size(), MAX_SPILL_BYTES) / CHECKS_PER_ARENA;
+}
+
+/* Call before a utility statement.  Some drivers set a savepoint for each statement, and release
+ * none. */
+void
+spill_before_statement(const Node *statement)
+{
+	ListCell *cell;
+
+	if (!IsA(statement, TransactionStmt) ||
+		((const TransactionStmt *) statement)->kind != TRANS_STMT_SAVEPOINT)
+		return;
+	foreach(cell, xact_list_writers())
+	{
+		if (!holds_too_much(lfirst(cell)))
+			continue;
+		PushActiveSnapshot(GetTransactionSnapshot());
+		spill_writer(lfirst(cell), true);
+		PopActiveSnapshot();
+	}
 }
 
 static void

@@ -10,6 +10,7 @@
 #include "store/xact/writer.h"
 
 extern void spill_check(Writer *writer);
+extern void spill_before_statement(const Node *statement);
 extern void spill_end_subtransaction(SubXactEvent event);
 
 /* Call before locking a key.  Indexes of held keys are good only while "rewritten_at" is the same.
