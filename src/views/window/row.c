@@ -1,46 +1,103 @@
 /*
  * row.c
  *		A deformed row in one piece of memory.
+ *
+ * Its body is the Datums, their null flags, and then what the Datums point to, in their order.
  */
 #include "postgres.h"
 
-#include "access/htup_details.h"
+#include "access/tupmacs.h"
+#include "utils/expandeddatum.h"
 
+#include "common/compat.h"
 #include "views/window/row.h"
 
-/* The caller fills in the tuple, which has this many bytes, and calls row_deform. */
-Row *
-row_allocate(const Order *order, uint32 length, MemoryContext context)
+static Size
+arrays_length(TupleDesc desc)
 {
-	int natts = order->desc->natts;
-	Size header = MAXALIGN(sizeof(Row) + natts * (sizeof(Datum) + sizeof(bool)));
-	Row *row = MemoryContextAlloc(context, header + length);
+	return MAXALIGN(desc->natts * (sizeof(Datum) + sizeof(bool)));
+}
 
-	row->columns.values = (Datum *) (row + 1);
-	row->columns.isnull = (bool *) (row->columns.values + natts);
+/* The caller fills in the body, which has this many bytes, and calls row_relocate. */
+Row *
+row_allocate(const Order *order, Size length, MemoryContext context)
+{
+	Row *row = MemoryContextAllocZero(context, MAXALIGN(sizeof(Row)) + length);
+
+	row->columns.values = (Datum *) ((char *) row + MAXALIGN(sizeof(Row)));
+	row->columns.isnull = (bool *) (row->columns.values + order->desc->natts);
 	row->position =
 		(Values){row->columns.values + order->first, row->columns.isnull + order->first};
-	row->tuple = (HeapTupleHeader) ((char *) row + header);
 	row->length = length;
 	return row;
 }
 
-void
-row_deform(Row *row, const Order *order)
+static bool
+is_pointer(TupleDesc desc, Values columns, int column)
 {
-	HeapTupleData tuple = {.t_len = row->length, .t_data = row->tuple};
-
-	heap_deform_tuple(&tuple, order->desc, row->columns.values, row->columns.isnull);
+	return !TupleDescAttr(desc, column)->attbyval && !columns.isnull[column];
 }
 
-/* Leaves garbage in the current memory context. */
+static bool
+is_expanded(TupleDesc desc, int column, Datum value)
+{
+	return TupleDescAttr(desc, column)->attlen == -1 &&
+		   VARATT_IS_EXTERNAL_EXPANDED(DatumGetPointer(value));
+}
+
+static Size
+flat_length(TupleDesc desc, int column, Datum value)
+{
+	if (is_expanded(desc, column, value))
+		return EOH_get_flat_size(DatumGetEOHP(value));
+	return att_addlength_datum(0, TupleDescAttr(desc, column)->attlen, value);
+}
+
+/* Makes the Datums point into the row's own body. */
+void
+row_relocate(Row *row, TupleDesc desc)
+{
+	char *next = (char *) row_body(row) + arrays_length(desc);
+
+	for (int i = 0; i < desc->natts; i++)
+	{
+		if (!is_pointer(desc, row->columns, i))
+			continue;
+		row->columns.values[i] = PointerGetDatum(next);
+		next += MAXALIGN(flat_length(desc, i, row->columns.values[i]));
+	}
+}
+
 Row *
 row_copy(const Order *order, Values columns, MemoryContext context)
 {
-	HeapTuple tuple = heap_form_tuple(order->desc, columns.values, columns.isnull);
-	Row *row = row_allocate(order, tuple->t_len, context);
+	TupleDesc desc = order->desc;
+	Size length = arrays_length(desc);
+	char *next;
+	Row *row;
 
-	memcpy(row->tuple, tuple->t_data, tuple->t_len);
-	row_deform(row, order);
+	for (int i = 0; i < desc->natts; i++)
+	{
+		if (is_pointer(desc, columns, i))
+			length += MAXALIGN(flat_length(desc, i, columns.values[i]));
+	}
+	row = row_allocate(order, length, context);
+	next = (char *) row_body(row) + arrays_length(desc);
+	for (int i = 0; i < desc->natts; i++)
+	{
+		Datum value = columns.values[i];
+
+		row->columns.isnull[i] = columns.isnull[i];
+		row->columns.values[i] = value;
+		if (!is_pointer(desc, columns, i))
+			continue;
+		length = flat_length(desc, i, value);
+		if (is_expanded(desc, i, value))
+			EOH_flatten_into(DatumGetEOHP(value), next, length);
+		else
+			memcpy(next, DatumGetPointer(value), length);
+		row->columns.values[i] = PointerGetDatum(next);
+		next += MAXALIGN(length);
+	}
 	return row;
 }

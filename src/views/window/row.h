@@ -10,14 +10,19 @@
 typedef struct Row
 {
 	Values columns;
-	Values position;	   /* those of the columns that the window is ordered by */
-	int64 group;		   /* the same in peers, which are rows with equal positions */
-	HeapTupleHeader tuple; /* what the columns point into */
-	uint32 length;		   /* of that */
+	Values position; /* those of the columns that the window is ordered by */
+	int64 group;	 /* the same in peers, which are rows with equal positions */
+	Size length;	 /* of its body */
 } Row;
 
-extern Row *row_allocate(const Order *order, uint32 length, MemoryContext context);
-extern void row_deform(Row *row, const Order *order);
+extern Row *row_allocate(const Order *order, Size length, MemoryContext context);
+extern void row_relocate(Row *row, TupleDesc desc);
 extern Row *row_copy(const Order *order, Values columns, MemoryContext context);
+
+static inline void *
+row_body(const Row *row)
+{
+	return row->columns.values;
+}
 
 #endif /* STREAM_STATE_VIEWS_WINDOW_ROW_H */

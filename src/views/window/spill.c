@@ -66,8 +66,8 @@ spill_write(Spill *spill, Row **rows)
 	for (int i = 0; i < PAGE_ROWS; i++)
 	{
 		BufFileWrite(spill->file, &rows[i]->group, sizeof(int64));
-		BufFileWrite(spill->file, &rows[i]->length, sizeof(uint32));
-		BufFileWrite(spill->file, rows[i]->tuple, rows[i]->length);
+		BufFileWrite(spill->file, &rows[i]->length, sizeof(Size));
+		BufFileWrite(spill->file, row_body(rows[i]), rows[i]->length);
 	}
 	BufFileTell(spill->file, &spill->end.segment, &spill->end.offset);
 	return place;
@@ -91,13 +91,13 @@ read_page(Spill *spill, const Order *order, CachedPage *page)
 	for (int i = 0; i < PAGE_ROWS; i++)
 	{
 		int64 group;
-		uint32 length;
+		Size length;
 
 		read_exactly(spill, &group, sizeof(int64));
-		read_exactly(spill, &length, sizeof(uint32));
+		read_exactly(spill, &length, sizeof(Size));
 		page->rows[i] = row_allocate(order, length, page->context);
-		read_exactly(spill, page->rows[i]->tuple, length);
-		row_deform(page->rows[i], order);
+		read_exactly(spill, row_body(page->rows[i]), length);
+		row_relocate(page->rows[i], order->desc);
 		page->rows[i]->group = group;
 	}
 }
