@@ -18,7 +18,8 @@ SELECT k, t, rank() OVER w, lag(ARRAY[v], 2) OVER w, lead(v::text) OVER w, nth_v
        stddev(v::float8) OVER w, sum(v::numeric) OVER (w ROWS 1 PRECEDING), avg(v) OVER (w GROUPS 2 PRECEDING)
 FROM e WINDOW w AS (PARTITION BY k ORDER BY t);
 SELECT count(stream_state.materialize(name::regclass, name || '_now')) FROM unnest('{plain,total,other,mixed}'::text[]) name;
--- A dump may drop the guards.
+-- A dump may drop the guards.  A commit would have the worker compute the targets again.
+BEGIN;
 SET check_function_bodies = off;
 SELECT set_config('search_path', '', false);
 SELECT format('DROP TRIGGER %I ON %s', tgname, tgrelid::regclass) FROM pg_trigger
@@ -46,6 +47,7 @@ SELECT forge('total', '(SELECT state FROM other_now_checkpoints LIMIT 1)');
 SELECT count(forge(view, format('set_byte(state, %s %% length(state), %s)', n, byte)))
 FROM unnest('{plain,mixed}'::text[]) view, generate_series(0, 159) n, unnest('{0,1,2,3,255}'::int[]) byte;
 SELECT pg_temp.after('INSERT INTO e VALUES (1, 9, 0)');
+ROLLBACK;
 RESET ROLE;
 DROP SCHEMA views_forged CASCADE;
 DROP ROLE regress_forger;
