@@ -107,6 +107,10 @@ WHERE tgname = 'stream_state_delay' AND pg_catalog.has_table_privilege(tgrelid, 
 GRANT SELECT ON stream_state.queue_stats TO PUBLIC;
 COMMENT ON VIEW stream_state.queue_stats IS 'a row for each delay queue that the current user may read';
 
+CREATE FUNCTION stream_state.row_hash(record) RETURNS bigint
+AS 'MODULE_PATHNAME', 'views_row_hash' LANGUAGE c STRICT IMMUTABLE PARALLEL SAFE;
+COMMENT ON FUNCTION stream_state.row_hash IS 'internal: finds the rows of a target that has no key';
+
 CREATE FUNCTION stream_state.explain(view regclass)
 RETURNS TABLE (step text, append text, late_row text, grows_with_history boolean, advice text)
 AS 'MODULE_PATHNAME', 'views_explain' LANGUAGE c STRICT VOLATILE PARALLEL UNSAFE ROWS 5;

@@ -19,6 +19,10 @@ ANALYZE e;
 CREATE FUNCTION rows_read(rel regclass) RETURNS bigint LANGUAGE sql
 RETURN pg_stat_get_xact_tuples_returned(rel) +
        (SELECT coalesce(sum(pg_stat_get_xact_tuples_returned(indexrelid)), 0) FROM pg_index WHERE indrelid = rel);
+-- The same for the target, its hidden targets and all their checkpoints.
+CREATE FUNCTION kept_rows_read() RETURNS bigint LANGUAGE sql
+RETURN (SELECT sum(rows_read(oid)) FROM pg_class
+        WHERE relnamespace = 'views_cost'::regnamespace AND relkind = 'r' AND relname ~ '^kept');
 -- Makes a change to each key, and describes the most that upkeep read.  The change itself reads one row, or none.
 CREATE FUNCTION cost(change text) RETURNS text LANGUAGE plpgsql AS $$
 DECLARE
@@ -30,11 +34,11 @@ DECLARE
 BEGIN
   FOREACH key IN ARRAY '{1,2,NULL}'::text[] LOOP
     source := rows_read('e');
-    others := rows_read('kept') + rows_read('kept_checkpoints');
+    others := kept_rows_read();
     EXECUTE format(change, coalesce(key, 'NULL'), coalesce('k = ' || key, 'k IS NULL'));
     source := rows_read('e') - source - (change !~ '^INSERT')::int;
     most_source := greatest(most_source, source);
-    most := greatest(most, source, rows_read('kept') + rows_read('kept_checkpoints') - others);
+    most := greatest(most, source, kept_rows_read() - others);
   END LOOP;
   RETURN CASE WHEN most > 150 THEN 'many' WHEN most_source > 0 THEN 'few' ELSE 'none' END;
 END $$;
@@ -75,6 +79,13 @@ INSERT INTO views VALUES
   ('earliest three', 'SELECT k, v FROM (SELECT *, row_number() OVER w FROM e) s WHERE 4 > row_number'),
   ('top three, unindexed', 'SELECT k, id FROM (SELECT *, row_number() OVER (PARTITION BY k ORDER BY f DESC, id) FROM e) s WHERE row_number <= 3'),
   ('order not selected', 'SELECT k, id, lag(v) OVER w FROM e'),
+  ('order not selected, lead', 'SELECT k, lead(v) OVER w FROM e'),
+  ('two orders', 'SELECT k, t, id, lag(v) OVER w, lead(v) OVER (PARTITION BY k ORDER BY f, id) FROM e'),
+  ('outer top three', 'SELECT k, id FROM (SELECT *, row_number() OVER (PARTITION BY k ORDER BY rise DESC, id)
+                                          FROM (SELECT *, f - lag(f) OVER w AS rise FROM e) r) s WHERE row_number <= 3'),
+  ('whole key after a filter', 'SELECT k, t, ntile(2) OVER w FROM (SELECT *, lag(t) OVER w FROM e) s WHERE t - lag <> 10'),
+  ('two keys', 'SELECT id, lag(t) OVER w, lag(t) OVER (PARTITION BY v ORDER BY t, id) AS other FROM e'),
+  ('no window', 'SELECT k, v FROM e WHERE v > 1'),
   ('whole key', 'SELECT k, t, id, ntile(2) OVER w FROM e');
 -- The second row at t = 10 replays only where it ties on all of the order.  Far back, only sums and
 -- ranks go on differing.  The update lifts a row into the top three, which no index can find.

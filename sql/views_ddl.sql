@@ -11,12 +11,11 @@ CREATE TABLE e1 PARTITION OF e FOR VALUES FROM (0) TO (10);
 INSERT INTO e SELECT g % 2, g, g, '2024-01-01'::timestamp + g * interval '1 hour' FROM generate_series(0, 9) g;
 SELECT pg_temp.try('CREATE VIEW v AS ' || q || '; SELECT stream_state.materialize(''v'', ''bad'')')
 FROM unnest(ARRAY[
-  'SELECT k FROM e',
   'SELECT a.k, lag(a.v) OVER (PARTITION BY a.k) FROM e a JOIN e b USING (t)',
   'SELECT k, lag(v) OVER (PARTITION BY k), now() FROM e',
   'SELECT k, lag(v) OVER (PARTITION BY k) FROM e WHERE at < current_date',
-  'SELECT k, v, lag(v) OVER (PARTITION BY k), lead(v) OVER (PARTITION BY v) FROM e',
-  'SELECT k + 1, lag(v) OVER (PARTITION BY k) FROM e',
+  'SELECT k, v, lag(ROW(v)) OVER (PARTITION BY k) IS NULL AS first, lead(v) OVER (PARTITION BY v) FROM e',
+  'SELECT s::text FROM (SELECT k + 1, lag(v) OVER (PARTITION BY k) FROM e) s',
   'SELECT v, lag(v) OVER (PARTITION BY v) FROM e',
   'SELECT k, lag(sum(v)) OVER (PARTITION BY k) FROM e GROUP BY k',
   'SELECT k, lag(v) OVER (PARTITION BY k) FROM e LIMIT 3',

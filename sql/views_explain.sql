@@ -21,7 +21,7 @@ CREATE INDEX ON e (k, t DESC);
 SELECT pg_temp.explain('SELECT k, t, sum(v) OVER w, lag(v) OVER w, lead(v) OVER w, rank() OVER w, jsonb_agg(v) OVER w FROM e');
 SELECT pg_temp.explain('SELECT * FROM (SELECT k, row_number() OVER (PARTITION BY k ORDER BY v DESC, "Odd Name", id + 1 DESC) FROM e) s WHERE row_number < 4');
 SELECT pg_temp.explain('SELECT * FROM (SELECT k, v, row_number() OVER (PARTITION BY k ORDER BY t DESC) FROM e) s WHERE row_number = 1');
--- What is in the way in the view itself.
+-- Chains of steps, and what is in the way in the view itself.
 SELECT pg_temp.explain('SELECT k, id, lag(v) OVER w FROM e') OFFSET 2;
 SELECT pg_temp.explain('SELECT k, id, lead(v) OVER w FROM e');
 SELECT pg_temp.explain('SELECT k, id, lag(v) OVER (PARTITION BY k ORDER BY k, t) FROM e') OFFSET 2;

@@ -144,7 +144,7 @@ SELECT pg_temp.change('named', 'ALTER TEXT SEARCH CONFIGURATION search ALTER MAP
 SELECT pg_temp.change('named', 'ALTER TEXT SEARCH DICTIONARY words (stopwords = english)');
 DROP VIEW casts, named, chosen CASCADE;
 
--- A collation's new version may sort in another way.  Two keys are recomputed each time.
+-- A collation's new version may sort in another way.  Two keys and the last step are recomputed each time.
 CREATE COLLATION own FROM "C";
 SELECT pg_temp.keep('sorted', 'max(t COLLATE own) OVER w');
 ALTER COLLATION own REFRESH VERSION;

@@ -36,6 +36,22 @@ RETURN format(
   pick('a', 'b WHERE v <> 3', '(TABLE a UNION ALL SELECT * FROM b WHERE v > 0) u',
        '(SELECT id * 2 + n AS id, k, s, at, v + n AS v FROM a CROSS JOIN generate_series(0, v % 2) n) u'),
   pick('k', 'k', 's, k'), pick('at, id', 'id', 'v DESC, id'), over_window(some_function(), 'w'));
+-- Views that take several steps, or one that works row by row.
+CREATE FUNCTION some_chain(n int) RETURNS text LANGUAGE sql
+RETURN format(
+  'WITH events AS (SELECT * FROM %1$s) ' || (ARRAY[
+    'SELECT s, v, generate_series(0, v %% 3), to_json(k) FROM events',
+    'SELECT %2$s AS one, %3$s AS other FROM events WINDOW w AS (%4$s ORDER BY at, id), x AS (%5$s ORDER BY %6$s)',
+    'SELECT id, %3$s FROM (SELECT id, k, s, at, coalesce(%2$s, 0)::int AS v FROM events WINDOW w AS (%4$s ORDER BY at, id)) f
+     WHERE v <> 1 WINDOW x AS (%5$s ORDER BY %6$s)',
+    'SELECT * FROM (SELECT k, one, rank() OVER (%4$s ORDER BY one DESC, id)
+                    FROM (SELECT *, %2$s AS one FROM events WINDOW w AS (%4$s ORDER BY at, id)) f) r WHERE rank <= 2',
+    'SELECT s, ntile(3) OVER (%4$s ORDER BY id)
+     FROM (SELECT *, %2$s AS one FROM events WINDOW w AS (%4$s ORDER BY at, id)) f WHERE one > 1'])[1 + n % 5],
+  pick('a', 'b WHERE v <> 3', '(TABLE a UNION ALL SELECT * FROM b WHERE v > 0) u'),
+  over_window(some_function(), 'w'), over_window(some_function(), 'x'),
+  pick('PARTITION BY k', 'PARTITION BY s, k', 'PARTITION BY 1'),
+  pick('PARTITION BY k', 'PARTITION BY s', 'PARTITION BY id % 3', ''), pick('at, id', 'id', 'v DESC, id'));
 CREATE FUNCTION some_rows() RETURNS text LANGUAGE sql
 RETURN format($$SELECT id, pick('1', '1.0', '2', '3', NULL)::numeric, pick('x', 'y', NULL),
                        timestamptz '2024-01-01' + (id - CASE WHEN random() < 0.1 THEN 20 ELSE 0 END) / 2 * interval '1 min',
@@ -78,6 +94,11 @@ BEGIN
     EXECUTE format('CREATE VIEW v%s AS %s', n, some_view());
     PERFORM stream_state.materialize(('v' || n)::regclass, 't' || n, deferred => n % 3 = 0);
     EXECUTE some_change();
+    COMMIT;
+  END LOOP;
+  FOR n IN 31..42 LOOP
+    EXECUTE format('CREATE VIEW v%s AS %s', n, some_chain(n));
+    PERFORM stream_state.materialize(('v' || n)::regclass, 't' || n, deferred => random() < 0.3);
     COMMIT;
   END LOOP;
   -- Targets with keys.  Places shift and swap in their unique index, and every row has a note.

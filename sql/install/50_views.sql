@@ -13,6 +13,10 @@ RETURNS TABLE (step text, append text, late_row text, grows_with_history boolean
 AS 'MODULE_PATHNAME', 'views_explain' LANGUAGE c STRICT VOLATILE PARALLEL UNSAFE ROWS 5;
 COMMENT ON FUNCTION stream_state.explain IS 'what a change costs at each step of an incremental view';
 
+CREATE FUNCTION stream_state.row_hash(record) RETURNS bigint
+AS 'MODULE_PATHNAME', 'views_row_hash' LANGUAGE c STRICT IMMUTABLE PARALLEL SAFE;
+COMMENT ON FUNCTION stream_state.row_hash IS 'internal: finds the rows of a target that has no key';
+
 CREATE FUNCTION stream_state.capture_row() RETURNS trigger
 AS 'MODULE_PATHNAME', 'views_capture_row' LANGUAGE c VOLATILE PARALLEL UNSAFE;
 COMMENT ON FUNCTION stream_state.capture_row IS 'internal: notes a changed row of a source';

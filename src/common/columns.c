@@ -37,6 +37,18 @@ columns_are_identical(const TupleTableSlot *a, const TupleTableSlot *b, int colu
 						  type->attlen);
 }
 
+/* Have they in each of their first columns? */
+bool
+columns_all_identical(const TupleTableSlot *a, const TupleTableSlot *b, int count)
+{
+	for (int i = 0; i < count; i++)
+	{
+		if (!columns_are_identical(a, b, i))
+			return false;
+	}
+	return true;
+}
+
 /* Makes "to" hold the first columns of "from", and NULL in the rest. */
 void
 columns_copy(TupleTableSlot *to, const TupleTableSlot *from, int count)

@@ -10,6 +10,7 @@
 
 extern List *columns_add(List *columns, const char *prefix, Oid type, Oid collation);
 extern bool columns_are_identical(const TupleTableSlot *a, const TupleTableSlot *b, int column);
+extern bool columns_all_identical(const TupleTableSlot *a, const TupleTableSlot *b, int count);
 extern void columns_copy(TupleTableSlot *to, const TupleTableSlot *from, int count);
 
 #endif /* STREAM_STATE_COMMON_COLUMNS_H */

@@ -18,8 +18,10 @@ CREATE VIEW changes AS
 SELECT k, t, previous_value(mood) OVER (PARTITION BY k ORDER BY t, id) FROM events;
 CREATE VIEW latest AS
 SELECT k, mood, v FROM (SELECT *, row_number() OVER (PARTITION BY k ORDER BY t DESC, id DESC) FROM events) e WHERE row_number <= 2;
+CREATE VIEW unordered AS
+SELECT k, lead(v) OVER (PARTITION BY k ORDER BY t, id) FROM events;
 CREATE VIEW targets (view, target) AS
-SELECT view, view || suffix FROM unnest('{running,sliding,changes,latest}'::text[]) view, unnest('{_now,_later}'::text[]) suffix;
+SELECT view, view || suffix FROM unnest('{running,sliding,changes,latest,unordered}'::text[]) view, unnest('{_now,_later}'::text[]) suffix;
 SELECT stream_state.materialize(view::regclass, target, deferred => target ~ 'later') FROM targets;
 
 CREATE PROCEDURE fill() LANGUAGE sql AS $$

@@ -15,7 +15,7 @@ $node->sql(
 	  CREATE FUNCTION planned() RETURNS int IMMUTABLE LANGUAGE plpgsql AS 'BEGIN RAISE NOTICE ''planned''; RETURN 0; END';
 	  CREATE FUNCTION factor() RETURNS int IMMUTABLE LANGUAGE sql AS 'SELECT 1';
 	  CREATE FUNCTION scaled(int) RETURNS int IMMUTABLE RETURN $1 * factor();
-	  CREATE VIEW ranks AS SELECT k, scaled(id), row_number() OVER (PARTITION BY k ORDER BY id) FROM events WHERE id > planned();
+	  CREATE VIEW ranks AS SELECT k, id, scaled(id), row_number() OVER (PARTITION BY k ORDER BY id) FROM events WHERE id > planned();
 	  SELECT stream_state.materialize('ranks', 'ranks_now');
 	  CREATE SEQUENCE ids});
 

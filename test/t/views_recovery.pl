@@ -180,7 +180,7 @@ my (undef, undef, $messages) = $node->psql(
 	q{CREATE FUNCTION slow(int) RETURNS int IMMUTABLE LANGUAGE plpgsql AS
 	      'BEGIN PERFORM pg_sleep(0.004); RETURN $1; END';
 	  CREATE VIEW sluggish AS
-	  SELECT k, lag(slow(id)) OVER (PARTITION BY k ORDER BY id) FROM events, generate_series(1, 10);
+	  SELECT k, id, lag(slow(id)) OVER (PARTITION BY k ORDER BY id) FROM events, generate_series(1, 10);
 	  SET statement_timeout = '6s';
 	  SELECT stream_state.materialize('sluggish', 'never')});
 like($messages, qr/filling "never": \d+ rows computed.*statement timeout/s, 'progress, then cancel');

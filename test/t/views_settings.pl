@@ -95,7 +95,7 @@ $node->sql(
 	  CREATE INDEX ON a (k);
 	  CREATE INDEX ON b (k);
 	  CREATE INDEX ON c (k);
-	  CREATE VIEW passes AS SELECT k, id, k || 'x' AS x, quote_ident('x' || id), sum(m) OVER (PARTITION BY k ORDER BY at) FROM a;
+	  CREATE VIEW passes AS SELECT k, id, at, k || 'x' AS x, quote_ident('x' || id), sum(m) OVER (PARTITION BY k ORDER BY at) FROM a;
 	  CREATE VIEW days AS SELECT k, id, lag(at::date) OVER (PARTITION BY k ORDER BY id) FROM b;
 	  CREATE VIEW prices AS SELECT k, id, lag(m::text) OVER (PARTITION BY k ORDER BY id) FROM c;
 	  SELECT stream_state.materialize(v::regclass, v || '_now') FROM unnest('{passes,days,prices}'::text[]) v});

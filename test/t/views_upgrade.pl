@@ -48,8 +48,8 @@ $node->command_ok([ 'psql', '-X', '--set=ON_ERROR_STOP=1', "--file=$dumps/whole"
 is($node->sql('CALL change(); TABLE sliding EXCEPT TABLE sliding_now', 'whole'), '', 'and kept up before the worker comes');
 $node->configure('max_worker_processes = 8');
 $node->restart;
-$node->becomes(q{SELECT count(*) FROM pg_constraint WHERE conname = 'stream_state_checkpoints'}, 8,
-	'the worker gives each target checkpoints', 'whole');
+$node->becomes(q{SELECT count(*) FROM pg_constraint WHERE conname = 'stream_state_checkpoints'}, 12,
+	'the worker gives checkpoints to ten targets and two hidden ones', 'whole');
 is($node->sql('SELECT wrong_or_slow()', 'whole'), '', 'after which they are right and cheap');
 
 done_testing;

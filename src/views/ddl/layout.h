@@ -7,9 +7,7 @@
 
 #include "views/upkeep/target.h"
 
-extern Oid layout_create(const Analysis *analysis, const Pipeline *pipeline, const RangeVar *name,
-						 bool deferred);
-extern void layout_index_target(const Analysis *analysis, const Pipeline *pipeline, Oid target);
+extern Oid layout_create(List *steps, const RangeVar *name, bool deferred);
 extern char *layout_missing_index(const Analysis *analysis, const Pipeline *pipeline, Oid target);
 extern Target *layout_renew(Target *target);
 

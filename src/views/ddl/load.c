@@ -250,7 +250,8 @@ find_owners(Relation rel)
 {
 	Oid relid = RelationGetRelid(rel);
 
-	if (rel->trigdesc == NULL || link_sources(relid, LINK_CHECKPOINTS) != NIL)
+	if (rel->trigdesc == NULL || link_sources(relid, LINK_CHECKPOINTS) != NIL ||
+		link_sources(relid, LINK_INPUT) != NIL)
 		return NIL;
 	return affected_among(list_delete_first(parts_with_parents(relid)));
 }

@@ -21,16 +21,14 @@
 #include "views/ddl/meaning.h"
 #include "views/ddl/repair.h"
 #include "views/plan/analyze.h"
+#include "views/plan/chain.h"
 #include "views/plan/costs.h"
-#include "views/plan/keys.h"
 #include "views/plan/pipeline.h"
 #include "views/plan/purity.h"
 #include "views/upkeep/affected.h"
 #include "views/upkeep/capture.h"
 #include "views/upkeep/locks.h"
-#include "views/upkeep/stats.h"
 #include "views/upkeep/target.h"
-#include "views/upkeep/triggers.h"
 
 static void
 check_call(FunctionCallInfo fcinfo, const char *function)
@@ -62,29 +60,41 @@ check_view(Oid view)
 					   "Use a permanent view of logged tables.");
 }
 
-/* The costs of a view's steps, and then those that are due to one of these targets of it. */
+/* The costs of a view's steps, each followed by those that are due to one of these targets of it.
+ */
 static List *
-describe_costs(const Analysis *analysis, const Pipeline *pipeline, List *targets)
+describe_costs(const Analysis *whole, List *targets)
 {
-	List *costs = costs_describe(analysis, pipeline);
+	List *costs = NIL;
+	ListCell *step;
 	ListCell *cell;
 
-	foreach(cell, targets)
+	foreach(step, chain_split(whole))
 	{
-		const char *index = layout_missing_index(analysis, pipeline, lfirst_oid(cell));
+		const Analysis *analysis = lfirst(step);
+		const Pipeline *pipeline = pipeline_build(analysis);
 
-		if (index != NULL)
-			costs = costs_add_target_index(costs, pipeline, lfirst_oid(cell), index);
+		costs = list_concat(costs, costs_describe(analysis, pipeline));
+		foreach(cell, targets)
+		{
+			Oid target = lfirst_oid(cell);
+			const char *index;
+
+			if (list_length(target_with_steps(list_make1_oid(target))) == analysis->step + 1 &&
+				(analysis->is_hidden == (affected_last_step(target) != target)) &&
+				(index = layout_missing_index(analysis, pipeline, target)) != NULL)
+				costs = costs_add_target_index(costs, pipeline, target, index);
+		}
 	}
 	return costs;
 }
 
 static void
-notify_of_costs(const Analysis *analysis, const Pipeline *pipeline, Oid target)
+notify_of_costs(const Analysis *analysis, Oid target)
 {
 	ListCell *cell;
 
-	foreach(cell, describe_costs(analysis, pipeline, list_make1_oid(target)))
+	foreach(cell, describe_costs(analysis, target_with_steps(list_make1_oid(target))))
 	{
 		const StepCost *cost = lfirst(cell);
 
@@ -103,10 +113,8 @@ Datum
 views_materialize(PG_FUNCTION_ARGS)
 {
 	Analysis *analysis;
-	const Pipeline *pipeline;
 	RangeVar *name;
-	List *leaves;
-	ListCell *cell;
+	List *steps;
 	Oid target;
 
 	check_call(fcinfo, "materialize");
@@ -118,18 +126,21 @@ views_materialize(PG_FUNCTION_ARGS)
 				 errhint("Create it in another schema.")));
 
 	analysis = meaning_analyze_view(PG_GETARG_OID(0));
-	keys_trace(analysis);
 	purity_check(analysis);
-	leaves = locks_stop_writers(analysis);
-	pipeline = pipeline_build(analysis);
-	target = layout_create(analysis, pipeline, name, PG_GETARG_BOOL(2));
-	foreach(cell, leaves)
-		triggers_watch_leaf(lfirst_oid(cell), target);
-	capture_refresh(target, true);
-	layout_index_target(analysis, pipeline, target);
-	view_stats_forget(target);
-	notify_of_costs(analysis, pipeline, target);
+	steps = chain_split(analysis);
+	locks_stop_writers(linitial(steps));
+	target = layout_create(steps, name, PG_GETARG_BOOL(2));
+	notify_of_costs(analysis, target);
 	PG_RETURN_OID(target);
+}
+
+static void
+refresh_step(Oid target, bool rebuild)
+{
+	if (rebuild)
+		target_invalidate(target);
+	if (!repair_target(target, false) && (rebuild || OidIsValid(target_open(target)->links.log)))
+		capture_refresh(target, rebuild);
 }
 
 PG_FUNCTION_INFO_V1(views_refresh);
@@ -140,13 +151,12 @@ views_refresh(PG_FUNCTION_ARGS)
 	Oid target = PG_GETARG_OID(0);
 	bool rebuild = PG_GETARG_BOOL(1);
 	uint64 held = target_position();
+	ListCell *cell;
 
 	check_call(fcinfo, "refresh");
 	catalog_require_owner(target);
-	if (rebuild)
-		target_invalidate(target);
-	if (!repair_target(target, false) && (rebuild || OidIsValid(target_open(target)->links.log)))
-		capture_refresh(target, rebuild);
+	foreach(cell, target_with_steps(list_make1_oid(target)))
+		refresh_step(lfirst_oid(cell), rebuild);
 	meaning_warn_if_impure(target);
 	target_release(held);
 	PG_RETURN_VOID();
@@ -165,11 +175,10 @@ views_explain(PG_FUNCTION_ARGS)
 
 	check_view(PG_GETARG_OID(0));
 	analysis = analyze_view(PG_GETARG_OID(0));
-	keys_trace(analysis);
 	purity_check(analysis);
 	targets = affected_among(link_sources(analysis->view, LINK_VIEW));
 	InitMaterializedSRF(fcinfo, 0);
-	foreach(cell, describe_costs(analysis, pipeline_build(analysis), targets))
+	foreach(cell, describe_costs(analysis, targets))
 	{
 		const StepCost *cost = lfirst(cell);
 		Datum values[] = {CStringGetTextDatum(cost->step), CStringGetTextDatum(cost->append),

@@ -191,7 +191,7 @@ check_purity(void *relid)
 	RunAs saved;
 
 	target_become_owner(target, &saved);
-	purity_check(target->analysis);
+	purity_check(target->analysis->whole);
 	run_as_end(&saved);
 }
 
@@ -226,7 +226,8 @@ check_after_update(const Node *command)
 	foreach(cell, affected_all())
 	{
 		repair_after_update(lfirst_oid(cell));
-		meaning_warn_if_impure(lfirst_oid(cell));
+		if (affected_last_step(lfirst_oid(cell)) == lfirst_oid(cell))
+			meaning_warn_if_impure(lfirst_oid(cell));
 	}
 	PopActiveSnapshot();
 }
@@ -306,7 +307,7 @@ compare_fields(Oid relid, const DdlBefore *was, void *before)
 		return;
 	note_targets(affected_linked(TypeRelationId, type));
 	if (get_rel_relkind(relid) == RELKIND_VIEW)
-		note_users_of_type(affected_reading(relid), type, false);
+		note_users_of_type(affected_among(affected_linked(RelationRelationId, relid)), type, false);
 }
 
 /* Does an object act on the one that it depends on, without being named in a query? */

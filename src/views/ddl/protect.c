@@ -61,12 +61,12 @@ typedef struct Before
 void
 protect_refuse(Oid target, const char *action, const char *remedy)
 {
-	ereport(ERROR,
-			(errcode(ERRCODE_DEPENDENT_OBJECTS_STILL_EXIST), errmsg("cannot %s", action),
-			 errdetail("Table \"%s\" would no longer hold its view's rows.", get_rel_name(target)),
-			 errhint("%s", remedy != NULL ? remedy :
-											"Drop that table first, and materialize "
-											"the view again afterwards.")));
+	ereport(ERROR, (errcode(ERRCODE_DEPENDENT_OBJECTS_STILL_EXIST), errmsg("cannot %s", action),
+					errdetail("Table \"%s\" would no longer hold its view's rows.",
+							  get_rel_name(affected_last_step(target))),
+					errhint("%s", remedy != NULL ? remedy :
+												   "Drop that table first, and materialize "
+												   "the view again afterwards.")));
 }
 
 static bool
@@ -180,14 +180,22 @@ is_drop_trigger_cascade(const Node *command)
 		   drop->behavior == DROP_CASCADE;
 }
 
+/* A hidden target takes the steps after it along. */
 static void
 drop_target(Oid relid)
 {
+	Oid last = affected_last_step(relid);
+	ObjectAddresses *tables = new_object_addresses();
 	ObjectAddress table;
+	ListCell *cell;
 
-	ObjectAddressSet(table, RelationRelationId, relid);
-	ereport(NOTICE, (errmsg("drop cascades to table %s", quote_identifier(get_rel_name(relid)))));
-	performDeletion(&table, DROP_CASCADE, PERFORM_DELETION_INTERNAL);
+	foreach(cell, list_append_unique_oid(target_with_steps(list_make1_oid(last)), relid))
+	{
+		ObjectAddressSet(table, RelationRelationId, lfirst_oid(cell));
+		add_exact_object_address(&table, tables);
+	}
+	ereport(NOTICE, (errmsg("drop cascades to table %s", quote_identifier(get_rel_name(last)))));
+	performMultipleDeletions(tables, DROP_CASCADE, PERFORM_DELETION_INTERNAL);
 	CommandCounterIncrement();
 }
 
@@ -213,7 +221,8 @@ static bool
 keeps_links(const TargetLinks *before, const TargetLinks *after)
 {
 	if (!OidIsValid(before->checkpoints) && OidIsValid(after->checkpoints))
-		return after->view == before->view && OidIsValid(after->log) == OidIsValid(before->log);
+		return after->view == before->view &&
+			   (OidIsValid(after->input) || OidIsValid(after->log) == OidIsValid(before->log));
 	return memcmp(before, after, sizeof(TargetLinks)) == 0;
 }
 
@@ -414,7 +423,8 @@ is_target(Relation rel)
 void
 protect_init(void)
 {
-	static const ObjectKind kind = {is_target, {LINK_STORE, LINK_CHECKPOINTS, LINK_LOG}};
+	static const ObjectKind kind = {is_target,
+									{LINK_STORE, LINK_CHECKPOINTS, LINK_LOG, LINK_INPUT}};
 	static const DdlWatcher watcher = {before_change, after_change};
 
 	parts_register(&kind);

@@ -98,7 +98,8 @@ reads_table(Node *node, void *unused)
 	if (node == NULL)
 		return false;
 	if (IsA(node, RangeTblEntry))
-		return ((RangeTblEntry *) node)->rtekind == RTE_RELATION;
+		return ((RangeTblEntry *) node)->rtekind == RTE_RELATION ||
+			   ((RangeTblEntry *) node)->rtekind == RTE_NAMEDTUPLESTORE;
 	if (IsA(node, Query))
 		return query_tree_walker((Query *) node, reads_table, NULL, QTW_EXAMINE_RTES_BEFORE);
 	return expression_tree_walker(node, reads_table, NULL);
@@ -260,6 +261,12 @@ follow_entry(Analysis *analysis, Query *level, int index, const Branch *above, b
 		note_columns(analysis->view, branch->source, level, index);
 		analysis->branches = lappend(analysis->branches, branch);
 	}
+	else if (entry->rtekind == RTE_NAMEDTUPLESTORE)
+	{
+		branch->source = palloc0(sizeof(Source));
+		analysis->sources = list_make1(branch->source);
+		analysis->branches = list_make1(branch);
+	}
 	else if (entry->rtekind == RTE_SUBQUERY && !entry->lateral)
 		check_level(analysis, entry->subquery, branch, forked);
 	else
@@ -319,7 +326,7 @@ check_level(Analysis *analysis, Query *level, const Branch *above, bool forked)
 
 /*
  * Analyzes a view as the current user, or refuses it.  Locks it and its sources.  The caller goes
- * on to keys_trace.  Indexes and partitions are the caller's to check, because a restore brings
+ * on to chain_split.  Indexes and partitions are the caller's to check, because a restore brings
  * them one by one.  So is purity, which only DDL can change.
  */
 Analysis *
@@ -330,14 +337,25 @@ analyze_view(Oid view)
 	Branch top = {0};
 
 	analysis->view = view;
+	analysis->whole = analysis;
 	analysis->query = linitial(
 		QueryRewrite(query_parse(psprintf("SELECT * FROM %s", catalog_relation_sql(view)), NULL)));
 	inline_with_queries((Node *) analysis->query, &inliner);
 	check_level(analysis, analysis->query, &top, false);
-	if (analysis->window_levels == NIL)
-		analyze_refuse(view, "It has no window function.",
-					   "Read the view itself, or use a materialized view.");
 	analysis->uses = uses_collect(analysis->query);
+	return analysis;
+}
+
+/* Analyzes a piece of a view.  It may read QUERY_ROWS in place of a hidden target. */
+Analysis *
+analyze_step(const Analysis *whole, Query *query)
+{
+	Analysis *analysis = palloc(sizeof(Analysis));
+	Branch top = {0};
+
+	*analysis =
+		(Analysis){.view = whole->view, .whole = whole, .query = query, .uses = whole->uses};
+	check_level(analysis, query, &top, false);
 	return analysis;
 }
 

@@ -10,10 +10,12 @@
 
 #include "views/plan/uses.h"
 
+#define NAME_RECORD "Name the record's columns, or cast it to a composite type."
+
 /* A table that the view reads. */
 typedef struct Source
 {
-	Oid relid;
+	Oid relid; /* InvalidOid for a hidden target that does not exist yet */
 	TupleDesc desc;
 	List *columns; /* the numbers of those that the view reads */
 } Source;
@@ -28,30 +30,42 @@ typedef struct Branch
 	List *order;   /* likewise, those of the analysis's order */
 } Branch;
 
+/* Of a whole view, or of one step of its chain. */
 typedef struct Analysis
 {
 	Oid view;
-	Query *query;		 /* selects all of the view, with other views and WITH queries expanded */
+	const struct Analysis *whole; /* that of the whole view, which may be this one */
+	int step;			 /* from 0; a later step reads the hidden target of the one before it */
+	bool is_hidden;		 /* does another step follow? */
+	Query *query;		 /* selects all of it, with other views and WITH queries expanded */
 	List *sources;		 /* of Source */
 	List *branches;		 /* of Branch */
 	List *window_levels; /* of Query, innermost first; their windows list the key in one order */
 	Uses *uses;
 
 	/* Set by keys_trace. */
-	List *key;			   /* the key's expressions in the innermost window level */
-	List *output_key;	   /* the numbers of the output columns that hold the key */
-	List *order;		   /* the ORDER BY of that level's first window, as SortGroupClauses */
-	List *order_columns;   /* its expressions in that level */
-	int nshared;		   /* how many of them every window's ORDER BY starts with */
+	List *key;			 /* the key's expressions in the innermost window level */
+	List *output_key;	 /* the numbers of the output columns that hold the key, as far as any do */
+	List *order;		 /* the ORDER BY of that level's first window, as SortGroupClauses */
+	List *order_columns; /* its expressions in that level */
+	int nshared;		 /* how many of them every window's ORDER BY starts with */
 	List *output_position; /* the numbers of the output columns that hold the first of those */
 } Analysis;
 
 extern Analysis *analyze_view(Oid view);
+extern Analysis *analyze_step(const Analysis *whole, Query *query);
 extern void analyze_check_leaf(Oid view, Oid leaf);
 extern void analyze_refuse(Oid view, const char *reason, const char *remedy);
 extern List *analyze_output_columns(const Analysis *analysis);
 extern List *analyze_window_functions(const Query *level);
 extern WindowClause *analyze_window_of(const Query *level, const WindowFunc *function);
 extern int analyze_depth_of(const Branch *branch, const Query *level);
+
+/* Does each of its rows come from one source row alone? */
+static inline bool
+analyze_is_rowwise(const Analysis *analysis)
+{
+	return analysis->window_levels == NIL;
+}
 
 #endif /* STREAM_STATE_VIEWS_ANALYZE_H */

@@ -20,7 +20,6 @@
 #define WHOLE_KEY "recomputes all of the key's rows"
 #define READS_NOTHING "reads nothing"
 #define READS_KEY "reads all of the key's rows"
-#define NAME_RECORD "Name the record's columns, or cast it to a composite type."
 #define FROM_STATE "goes on from the saved state"
 
 static List *
@@ -62,6 +61,23 @@ obstacle_advice(const WindowFunc *function)
 		   "near the current row.";
 }
 
+/* Appends the functions that could resume, if the others in their step could. */
+static List *
+add_bystanders(List *costs, const Analysis *analysis, List *obstacles)
+{
+	const char *work = psprintf("recomputes it for the rows that %s reads anyway",
+								get_func_name(linitial_node(WindowFunc, obstacles)->winfnoid));
+	ListCell *level;
+	ListCell *cell;
+
+	foreach(level, analysis->window_levels)
+	{
+		foreach(cell, list_difference(analyze_window_functions(lfirst(level)), obstacles))
+			costs = add(costs, (StepCost){function_step(lfirst(cell)), work, work});
+	}
+	return costs;
+}
+
 static List *
 describe_hindrance(const Analysis *analysis, Hindrance hindrance)
 {
@@ -77,7 +93,7 @@ describe_hindrance(const Analysis *analysis, Hindrance hindrance)
 	foreach(cell, pipeline_obstacles(analysis))
 		costs = add(costs, (StepCost){function_step(lfirst(cell)), WHOLE_KEY, WHOLE_KEY, true,
 									  obstacle_advice(lfirst(cell))});
-	return costs;
+	return add_bystanders(costs, analysis, pipeline_obstacles(analysis));
 }
 
 static bool
@@ -113,10 +129,14 @@ static StepCost
 describe_source(const Analysis *analysis, const Pipeline *pipeline, const Branch *branch)
 {
 	const Stage *first = linitial(pipeline->stages);
-	StepCost cost = {psprintf("read %s", get_rel_name(branch->source->relid)), READS_NOTHING};
-	bool barred = is_barred(analysis, first, branch);
+	StepCost cost = {analysis->step > 0 ? psprintf("read step %d", analysis->step) :
+										  psprintf("read %s", get_rel_name(branch->source->relid)),
+					 READS_NOTHING, READS_NOTHING};
+	bool barred = !first->is_rowwise && is_barred(analysis, first, branch);
 	bool has_order = !barred && indexes_source_has_order(analysis, branch);
 
+	if (first->is_rowwise)
+		return cost;
 	cost.grows = !has_order;
 	if (first->retains)
 		cost.late_row =
@@ -133,6 +153,8 @@ describe_source(const Analysis *analysis, const Pipeline *pipeline, const Branch
 					  "order types whose comparisons are leakproof, such as bigint.";
 	else if (!has_order && indexes_source_can_have_order(analysis, branch))
 		cost.advice = indexes_source_sql(analysis, branch);
+	else if (!has_order && analysis->order != NIL && analysis->step > 0)
+		cost.advice = "Start ORDER BY with a number or a time, which always fits in an index.";
 	else if (!has_order && analysis->order != NIL)
 		cost.advice =
 			"Start ORDER BY with a column of the source, of the same type in every branch.";
@@ -209,10 +231,14 @@ static StepCost
 describe_target(const Analysis *analysis, const Pipeline *pipeline)
 {
 	const Stage *first = linitial(pipeline->stages);
-	StepCost cost = {"write the target", "writes the rows that are new or differ",
+	StepCost cost = {analysis->is_hidden ? psprintf("write step %d", analysis->step + 1) :
+										   "write the target",
+					 "writes the rows that are new or differ",
 					 "compares the recomputed rows, and writes those that differ"};
 
-	if (first->limit.call != NULL || pipeline->position != NIL)
+	if (first->is_rowwise)
+		cost.late_row = "writes the rows that differ, which an index finds";
+	if (first->is_rowwise || first->limit.call != NULL || pipeline->position != NIL)
 		return cost;
 	cost.late_row = WHOLE_KEY;
 	if (keys_leading_column(analysis) == list_length(analysis->order))
@@ -243,7 +269,7 @@ add_missing_indexes(List *costs, const Analysis *analysis)
 	return costs;
 }
 
-/* A list of StepCost, in the order in which rows pass the steps. */
+/* A list of StepCost for one step of a chain, in the order in which rows pass through it. */
 List *
 costs_describe(const Analysis *analysis, const Pipeline *pipeline)
 {

@@ -87,6 +87,31 @@ finds_key(Relation index, const Wanted *wanted)
 		   find_key_column(index, 0, wanted) >= 0;
 }
 
+/* How many of an index's first columns are of the key.  -1 unless that is all that the table has.
+ */
+static int
+count_key_columns(Relation index, const Wanted *wanted)
+{
+	Bitmapset *found = NULL;
+	int column;
+	int n = 0;
+
+	for (; (column = find_key_column(index, n, wanted)) >= 0; n++)
+		found = bms_add_member(found, column);
+	for (int i = 0; i < list_length(wanted->key); i++)
+	{
+		if (list_nth(wanted->key, i) != NULL && !bms_is_member(i, found))
+			return -1;
+	}
+	return n;
+}
+
+static bool
+finds_whole_key(Relation index, const Wanted *wanted)
+{
+	return finds_key(index, wanted) && count_key_columns(index, wanted) >= 0;
+}
+
 /* Does it give a key's rows in the order of the leading column, read one way or the other? */
 static bool
 finds_order(Relation index, const Wanted *wanted)
@@ -94,19 +119,11 @@ finds_order(Relation index, const Wanted *wanted)
 	const Analysis *analysis = wanted->analysis;
 	int leading = keys_leading_column(analysis);
 	const SortGroupClause *clause;
-	Bitmapset *found = NULL;
-	int column;
-	int n = 0;
+	int n;
 
-	if (index->rd_rel->relam != BTREE_AM_OID || leading >= list_length(wanted->order))
+	if (index->rd_rel->relam != BTREE_AM_OID || leading >= list_length(wanted->order) ||
+		(n = count_key_columns(index, wanted)) < 0)
 		return false;
-	for (; (column = find_key_column(index, n, wanted)) >= 0; n++)
-		found = bms_add_member(found, column);
-	for (int i = 0; i < list_length(wanted->key); i++)
-	{
-		if (list_nth(wanted->key, i) != NULL && !bms_is_member(i, found))
-			return false;
-	}
 	clause = list_nth(analysis->order, leading);
 	return column_serves(index, n, list_nth(wanted->order, leading),
 						 list_nth(analysis->order_columns, leading), clause->sortop) &&
@@ -203,6 +220,22 @@ append_source_column(StringInfo columns, const Analysis *analysis, const Branch 
 						  nth);
 }
 
+/* Does every value of a column fit in an index?  A string may not, which would fail the write. */
+static bool
+always_fits(Node *column)
+{
+	Oid type = getBaseType(exprType(column));
+
+	return get_typlen(type) > 0 || type == NUMERICOID;
+}
+
+/* Can the index that is made on a hidden source have the nth column of the order? */
+static bool
+hidden_source_holds(const Analysis *analysis, int n)
+{
+	return n < keys_longest_position(analysis) && always_fits(list_nth(analysis->order_columns, n));
+}
+
 /*
  * The command that creates the best index for a branch, or NULL if its source determines no column.
  */
@@ -221,7 +254,8 @@ indexes_source_sql(const Analysis *analysis, const Branch *branch)
 	}
 	for_each_from(cell, wanted.order, keys_leading_column(analysis))
 	{
-		if (lfirst(cell) == NULL)
+		if (lfirst(cell) == NULL ||
+			(analysis->step > 0 && !hidden_source_holds(analysis, foreach_current_index(cell))))
 			break;
 		append_source_column(&columns, analysis, branch, lfirst(cell), foreach_current_index(cell));
 	}
@@ -261,11 +295,20 @@ has_indexable_key(const Analysis *analysis, const Branch *branch)
 bool
 indexes_source_has_key(const Analysis *analysis, const Branch *branch, Oid ignored)
 {
-	return !has_indexable_key(analysis, branch) ||
+	return !has_indexable_key(analysis, branch) || !OidIsValid(branch->source->relid) ||
 		   has_index(branch->source->relid, finds_key, in_source(analysis, branch), ignored);
 }
 
-/* Refuses a view for which that is not so. */
+/* Has the index all of the key, so that no row of another key is read and passed over? */
+bool
+indexes_source_has_whole_key(const Analysis *analysis, const Branch *branch)
+{
+	return !has_indexable_key(analysis, branch) || !OidIsValid(branch->source->relid) ||
+		   has_index(branch->source->relid, finds_whole_key, in_source(analysis, branch),
+					 InvalidOid);
+}
+
+/* Refuses a view whose keys no index finds. */
 void
 indexes_require_on_sources(const Analysis *analysis, Oid ignored)
 {
@@ -283,10 +326,53 @@ indexes_require_on_sources(const Analysis *analysis, Oid ignored)
 	}
 }
 
-/* Likewise for the target. */
+/* Is it on the hash of all columns, in their order? */
+static bool
+finds_row(Relation index, const Wanted *wanted)
+{
+	const FuncExpr *call;
+	List *columns;
+	ListCell *cell;
+
+	if (index->rd_rel->relam != BTREE_AM_OID || index->rd_index->indkey.values[0] != 0)
+		return false;
+	call = linitial(RelationGetIndexExpressions(index));
+	if (!IsA(call, FuncExpr) || uses_is_user_function(call->funcid) ||
+		strcmp(get_func_name(call->funcid), "row_hash") != 0 || !IsA(linitial(call->args), RowExpr))
+		return false;
+	columns = linitial_node(RowExpr, call->args)->args;
+	foreach(cell, columns)
+	{
+		if (!IsA(lfirst(cell), Var) ||
+			lfirst_node(Var, cell)->varattno != foreach_current_index(cell) + 1)
+			return false;
+	}
+	return list_length(columns) == list_length(wanted->analysis->query->targetList);
+}
+
+/* The expression by which upkeep finds rows in the target of a step that works row by row. */
+char *
+indexes_row_hash_sql(Oid target)
+{
+	StringInfoData columns;
+	const char *name;
+
+	initStringInfo(&columns);
+	for (AttrNumber n = 1; (name = get_attname(target, n, true)) != NULL; n++)
+		appendStringInfo(&columns, "%s%s", n > 1 ? ", " : "", quote_identifier(name));
+	return psprintf("stream_state.row_hash(ROW(%s))", columns.data);
+}
+
+/* Refuses to leave a target without an index that finds a key's rows, or else each row. */
 void
 indexes_require_on_target(const Analysis *analysis, Oid target, Oid ignored)
 {
+	if (analyze_is_rowwise(analysis) && !has_index(target, finds_row, in_target(analysis), ignored))
+		ereport(ERROR,
+				(errcode(ERRCODE_DEPENDENT_OBJECTS_STILL_EXIST),
+				 errmsg("cannot drop the index by which upkeep finds rows of \"%s\"",
+						get_rel_name(target)),
+				 errhint("Create another index on %s first.", indexes_row_hash_sql(target))));
 	if (analysis->key != NIL && !has_index(target, finds_key, in_target(analysis), ignored))
 		ereport(ERROR,
 				(errcode(ERRCODE_DEPENDENT_OBJECTS_STILL_EXIST),
@@ -301,17 +387,20 @@ indexes_source_can_have_order(const Analysis *analysis, const Branch *branch)
 	int leading = keys_leading_column(analysis);
 	Node *origin;
 
-	if (leading == list_length(analysis->order))
+	if (leading == list_length(analysis->order) ||
+		(analysis->step > 0 && !hidden_source_holds(analysis, leading)))
 		return false;
 	origin = list_nth(branch->order, leading);
 	return keys_source_sql(branch, origin) != NULL &&
 		   exprType(origin) == exprType(list_nth(analysis->order_columns, leading));
 }
 
-/* Does one? */
+/* Does one, or will one when a hidden source is created? */
 bool
 indexes_source_has_order(const Analysis *analysis, const Branch *branch)
 {
+	if (!OidIsValid(branch->source->relid))
+		return indexes_source_can_have_order(analysis, branch);
 	return has_index(branch->source->relid, finds_order, in_source(analysis, branch), InvalidOid);
 }
 
@@ -346,9 +435,7 @@ indexes_target_order_length(const Analysis *analysis)
 
 	for (; count < list_length(analysis->output_position); count++)
 	{
-		Oid type = getBaseType(exprType(list_nth(analysis->order_columns, count)));
-
-		if (get_typlen(type) < 0 && type != NUMERICOID &&
+		if (!always_fits(list_nth(analysis->order_columns, count)) &&
 			!(count <= keys_leading_column(analysis) && indexes_sources_have_order(analysis)))
 			break;
 	}

@@ -56,7 +56,7 @@ trace_to_source(Node *node, Tracer *tracer)
 		return trace_to_source(list_nth(entry->joinaliasvars, var->varattno - 1), tracer);
 	if (var->varattno <= 0 || entry != rt_fetch(leads_on, level->rtable))
 		return opaque_value(tracer, var);
-	if (entry->rtekind == RTE_RELATION)
+	if (entry->rtekind != RTE_SUBQUERY)
 		return (Node *) makeVar(SOURCE_VARNO, var->varattno, var->vartype, var->vartypmod,
 								var->varcollid, 0);
 
@@ -130,15 +130,14 @@ check_window_columns(Oid view, const Query *level, const WindowClause *window)
 	}
 }
 
-/* Checks that a window has the view's key, and lists it in the same order. */
-static void
-align_window(const Analysis *analysis, const Query *level, WindowClause *window)
+/* A window's PARTITION BY in the order of the analysis's key, as far as it has that. */
+static List *
+aligned_key(const Analysis *analysis, const Query *level, const WindowClause *window)
 {
 	List *own = get_sortgrouplist_exprs(window->partitionClause, level->targetList);
 	List *aligned = NIL;
 	ListCell *cell;
 
-	check_window_columns(analysis->view, level, window);
 	foreach(cell, analysis->key)
 	{
 		int position = find_column(analysis, lfirst(cell), level, own);
@@ -146,12 +145,29 @@ align_window(const Analysis *analysis, const Query *level, WindowClause *window)
 		if (position >= 0)
 			aligned = lappend(aligned, list_nth(window->partitionClause, position));
 	}
-	if (list_length(aligned) != list_length(analysis->key) ||
-		list_length(aligned) != list_length(own))
-		analyze_refuse(analysis->view, "Its windows have different keys.",
-					   "Give every window the same PARTITION BY, or materialize one view for each "
-					   "key; a target can be the source of another.");
-	window->partitionClause = aligned;
+	return aligned;
+}
+
+/* Has a window the analysis's key? */
+bool
+keys_are_shared(const Analysis *analysis, const Query *level, const WindowClause *window)
+{
+	int count = list_length(aligned_key(analysis, level, window));
+
+	return count == list_length(analysis->key) && count == list_length(window->partitionClause);
+}
+
+/* Checks that a window has the analysis's key, and lists it in the same order. */
+static void
+align_window(const Analysis *analysis, const Query *level, WindowClause *window)
+{
+	check_window_columns(analysis->view, level, window);
+	if (!keys_are_shared(analysis, level, window))
+		analyze_refuse(
+			analysis->view,
+			"Its windows have different keys, and pass an anonymous record or a whole row from one to the next.",
+			NAME_RECORD);
+	window->partitionClause = aligned_key(analysis, level, window);
 }
 
 /*
@@ -170,37 +186,38 @@ keys_source_sql(const Branch *branch, Node *expression)
 		if (contain_vars_of_level(expression, depth + 1))
 			return NULL;
 	}
+	if (!OidIsValid(relid))
+		return "a column of the step before";
 	return deparse_expression(expression, deparse_context_for(get_rel_name(relid), relid), false,
 							  false);
+}
+
+/* The number of the output column that holds a column of the key or the order, or 0. */
+int
+keys_find_in_output(const Analysis *analysis, Node *column)
+{
+	return 1 + find_column(analysis, column, analysis->query,
+						   get_tlist_exprs(analysis->query->targetList, false));
 }
 
 static void
 find_output_key(Analysis *analysis)
 {
-	List *output = get_tlist_exprs(analysis->query->targetList, false);
-	const Branch *branch = linitial(analysis->branches);
 	ListCell *cell;
 
 	foreach(cell, analysis->key)
 	{
-		int position = find_column(analysis, lfirst(cell), analysis->query, output);
+		int number = keys_find_in_output(analysis, lfirst(cell));
 
-		if (position < 0)
-		{
-			char *name =
-				keys_source_sql(branch, list_nth(branch->key, foreach_current_index(cell)));
-
-			analyze_refuse(analysis->view, "Its output lacks a column of the windows' key.",
-						   psprintf("Add %s to the select list, unchanged.",
-									name != NULL ? name : "all of PARTITION BY"));
-		}
-		analysis->output_key = lappend_int(analysis->output_key, position + 1);
+		if (number == 0)
+			break;
+		analysis->output_key = lappend_int(analysis->output_key, number);
 	}
 }
 
 /* How many columns of the analysis's order a window's ORDER BY starts with. */
-static int
-count_shared(const Analysis *analysis, const Query *level, const WindowClause *window)
+int
+keys_count_shared_order(const Analysis *analysis, const Query *level, const WindowClause *window)
 {
 	int count = 0;
 	ListCell *cell;
@@ -232,26 +249,38 @@ keys_leading_column(const Analysis *analysis)
 	return n;
 }
 
+/* How much of the shared order an ordinary index can hold, after the key. */
+int
+keys_longest_position(const Analysis *analysis)
+{
+	int count = 0;
+
+	for (; count < Min(analysis->nshared, INDEX_MAX_KEYS - list_length(analysis->key)); count++)
+	{
+		Oid sortop = list_nth_node(SortGroupClause, analysis->order, count)->sortop;
+		TypeCacheEntry *type = lookup_type_cache(exprType(list_nth(analysis->order_columns, count)),
+												 TYPECACHE_LT_OPR | TYPECACHE_GT_OPR);
+
+		if (sortop != type->lt_opr && sortop != type->gt_opr)
+			break;
+	}
+	return count;
+}
+
 /*
- * The position is as much of the shared order as the output has and an ordinary index can hold.
- * Columns of the key alone make none, since they do not divide its rows.
+ * The position is as much of that as the output has.  Columns of the key alone make none, since
+ * they do not divide its rows.
  */
 static void
 find_output_position(Analysis *analysis)
 {
-	List *output = get_tlist_exprs(analysis->query->targetList, false);
-
-	for (int i = 0; i < Min(analysis->nshared, INDEX_MAX_KEYS - list_length(analysis->key)); i++)
+	for (int i = 0; i < keys_longest_position(analysis); i++)
 	{
-		Node *column = list_nth(analysis->order_columns, i);
-		Oid sortop = list_nth_node(SortGroupClause, analysis->order, i)->sortop;
-		TypeCacheEntry *type =
-			lookup_type_cache(exprType(column), TYPECACHE_LT_OPR | TYPECACHE_GT_OPR);
-		int found = find_column(analysis, column, analysis->query, output);
+		int number = keys_find_in_output(analysis, list_nth(analysis->order_columns, i));
 
-		if (found < 0 || (sortop != type->lt_opr && sortop != type->gt_opr))
+		if (number == 0)
 			break;
-		analysis->output_position = lappend_int(analysis->output_position, found + 1);
+		analysis->output_position = lappend_int(analysis->output_position, number);
 	}
 	if (list_length(analysis->output_position) <= keys_leading_column(analysis))
 		analysis->output_position = NIL;
@@ -266,15 +295,12 @@ trace_branch(const Analysis *analysis, Branch *branch)
 	branch->order = (List *) trace_to_source((Node *) analysis->order_columns, &tracer);
 }
 
-/* Fills in all that "analysis" says of the key and the order, or refuses the view. */
+/* Takes the key and the order from a window of the innermost level that has any. */
 void
-keys_trace(Analysis *analysis)
+keys_choose(Analysis *analysis, const WindowClause *first)
 {
 	Query *innermost = linitial(analysis->window_levels);
-	WindowClause *first =
-		analyze_window_of(innermost, linitial(analyze_window_functions(innermost)));
 	ListCell *cell;
-	ListCell *function;
 
 	analysis->key = get_sortgrouplist_exprs(first->partitionClause, innermost->targetList);
 	analysis->order = first->orderClause;
@@ -282,12 +308,27 @@ keys_trace(Analysis *analysis)
 	analysis->nshared = list_length(analysis->order);
 	foreach(cell, analysis->branches)
 		trace_branch(analysis, lfirst(cell));
+}
+
+/* Fills in all that "analysis" says of the key and the order, or refuses the view. */
+void
+keys_trace(Analysis *analysis)
+{
+	Query *innermost;
+	ListCell *cell;
+	ListCell *function;
+
+	if (analyze_is_rowwise(analysis))
+		return;
+	innermost = linitial(analysis->window_levels);
+	keys_choose(analysis,
+				analyze_window_of(innermost, linitial(analyze_window_functions(innermost))));
 	foreach(cell, analysis->window_levels)
 	{
 		foreach(function, analyze_window_functions(lfirst(cell)))
 		{
 			WindowClause *window = analyze_window_of(lfirst(cell), lfirst(function));
-			int shared = count_shared(analysis, lfirst(cell), window);
+			int shared = keys_count_shared_order(analysis, lfirst(cell), window);
 
 			align_window(analysis, lfirst(cell), window);
 			analysis->nshared = Min(analysis->nshared, shared);

@@ -10,7 +10,15 @@
 /* The number that a branch's key and order give to its source. */
 #define SOURCE_VARNO 1
 
+extern void keys_choose(Analysis *analysis, const WindowClause *first);
+extern bool keys_are_shared(const Analysis *analysis, const Query *level,
+							const WindowClause *window);
+extern int keys_count_shared_order(const Analysis *analysis, const Query *level,
+								   const WindowClause *window);
+
 extern void keys_trace(Analysis *analysis);
+extern int keys_find_in_output(const Analysis *analysis, Node *column);
+extern int keys_longest_position(const Analysis *analysis);
 extern char *keys_source_sql(const Branch *branch, Node *expression);
 extern int keys_leading_column(const Analysis *analysis);
 

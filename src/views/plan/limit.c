@@ -27,12 +27,16 @@ find_call(const Search *search, const Query *level, const Node *expression)
 	const Var *var = (const Var *) expression;
 	const RangeTblEntry *entry;
 
+	if (expression != NULL && IsA(expression, WindowFunc))
+		return expression == (Node *) ((Call *) linitial(search->calls))->function ?
+				   linitial(search->calls) :
+				   NULL;
 	if (expression == NULL || !IsA(expression, Var) || var->varlevelsup > 0 || var->varattno <= 0)
 		return NULL;
 	entry = rt_fetch(var->varno, level->rtable);
 	if (entry->rtekind == RTE_JOIN)
 		return find_call(search, level, list_nth(entry->joinaliasvars, var->varattno - 1));
-	if (entry->rtekind == RTE_SUBQUERY)
+	if (entry->rtekind == RTE_SUBQUERY && entry->subquery->setOperations == NULL)
 		return find_call(
 			search, entry->subquery,
 			(Node *) get_tle_by_resno(entry->subquery->targetList, var->varattno)->expr);
@@ -104,4 +108,11 @@ limit_find(const Query *reader, List *calls, int first_result)
 	if (calls != NIL)
 		search_level(&search, reader);
 	return search.found;
+}
+
+/* Is there a limit on a call that is still in a level below "reader", the next that has windows? */
+bool
+limit_exists(const Query *reader, Call *call)
+{
+	return limit_find(reader, list_make1(call), INT_MAX).call != NULL;
 }

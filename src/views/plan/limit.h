@@ -15,5 +15,6 @@ typedef struct RankLimit
 } RankLimit;
 
 extern RankLimit limit_find(const Query *reader, List *calls, int first_result);
+extern bool limit_exists(const Query *reader, Call *call);
 
 #endif /* STREAM_STATE_VIEWS_PLAN_LIMIT_H */

@@ -18,48 +18,20 @@
 #include "nodes/makefuncs.h"
 #include "nodes/nodeFuncs.h"
 #include "optimizer/optimizer.h"
+#include "optimizer/tlist.h"
 #include "parser/parsetree.h"
 #include "utils/lsyscache.h"
 
 #include "common/catalog.h"
 #include "common/columns.h"
 #include "views/plan/analyze.h"
+#include "views/plan/cut.h"
 #include "views/plan/pipeline.h"
 #include "views/plan/query.h"
 #include "views/window/codec.h"
 
 /* The highest limit up to which a state holds all of the rows. */
 #define MAX_RETAINED_ROWS 100
-
-static List *
-target_list(List *expressions)
-{
-	List *entries = NIL;
-	ListCell *cell;
-
-	foreach(cell, expressions)
-		entries = lappend(entries, makeTargetEntry(copyObject(lfirst(cell)),
-												   (AttrNumber) (list_length(entries) + 1),
-												   pstrdup("column"), false));
-	return entries;
-}
-
-/* Makes an expression read each of its Vars and WindowFuncs from the row, where that has them. */
-static Node *
-read_from_row(Node *node, List *row)
-{
-	ListCell *cell;
-
-	if (node != NULL && (IsA(node, Var) || IsA(node, WindowFunc)))
-	{
-		foreach(cell, row)
-		{
-			if (equal(node, ((TargetEntry *) lfirst(cell))->expr))
-				return (Node *) makeVarFromTargetEntry(1, lfirst(cell));
-		}
-	}
-	return expression_tree_mutator(node, read_from_row, row);
-}
 
 /* The first function of a level, and the others that see the rows in the same order. */
 static List *
@@ -78,51 +50,29 @@ first_window_functions(const Query *level)
 	return functions;
 }
 
+static Const *
+new_row_column(void)
+{
+	return makeConst(INT2OID, -1, InvalidOid, sizeof(int16), Int16GetDatum(CHANGE_ROW), false,
+					 true);
+}
+
 static List *
 input_expressions(const Query *level, List *key, List *order)
 {
 	List *columns = get_sortgrouplist_exprs(key, level->targetList);
 
-	columns = lappend(columns, makeConst(INT2OID, -1, InvalidOid, sizeof(int16),
-										 Int16GetDatum(CHANGE_ROW), false, true));
+	columns = lappend(columns, new_row_column());
 	columns = list_concat(columns, get_sortgrouplist_exprs(order, level->targetList));
 	return list_concat_unique(columns,
 							  pull_var_clause((Node *) level->targetList, PVC_RECURSE_WINDOWFUNCS));
-}
-
-/* The FROM and WHERE of a level, under another select list. */
-static Query *
-input_query(Query *level, List *columns)
-{
-	Query *input = copyObject(level);
-
-	input->targetList = target_list(columns);
-	input->windowClause = NIL;
-	input->hasWindowFuncs = false;
-	input->hasTargetSRFs = false;
-	input->canSetTag = true;
-	return input;
-}
-
-static void
-read_stage_output(Query *level, const Stage *stage, List *row)
-{
-	RangeTblRef *from = makeNode(RangeTblRef);
-
-	from->rtindex = 1;
-	level->rtable = list_make1(query_rows_entry(QUERY_ROWS, stage->output_desc));
-	level->jointree = makeFromExpr(list_make1(from), NULL);
-	level->targetList = (List *) read_from_row((Node *) level->targetList, row);
-	level->hasWindowFuncs = analyze_window_functions(level) != NIL;
-	if (!level->hasWindowFuncs)
-		level->windowClause = NIL;
 }
 
 static void
 add_call(Stage *stage, WindowFunc *function, const WindowClause *window)
 {
 	Call *call = resume_describe(
-		(WindowFunc *) read_from_row((Node *) function, stage->input->targetList), window);
+		(WindowFunc *) cut_read_from_row((Node *) function, stage->input->targetList), window);
 	ListCell *cell;
 
 	stage->calls = lappend(stage->calls, call);
@@ -165,7 +115,7 @@ cut_stage(Query *level, bool resuming)
 						  resuming || can_store_order(level, window) ? window->orderClause : NIL);
 	for (int i = 0; i < list_length(stage->order); i++)
 		stage->earlier_columns = bms_add_member(stage->earlier_columns, STAGE_ORDER(stage) + i);
-	stage->input = input_query(level, columns);
+	stage->input = cut_lower_half(level, columns);
 	stage->input_desc = ExecTypeFromTL(stage->input->targetList);
 	for (int i = 0; i < stage->nkeys; i++)
 		stage->key_order = lappend(stage->key_order,
@@ -173,9 +123,23 @@ cut_stage(Query *level, bool resuming)
 	foreach(cell, functions)
 		add_call(stage, lfirst(cell), analyze_window_of(level, lfirst(cell)));
 
-	output = target_list(list_concat_copy(columns, functions));
+	output = cut_select_list(list_concat_copy(columns, functions));
 	stage->output_desc = ExecTypeFromTL(output);
-	read_stage_output(level, stage, output);
+	cut_leave_upper_half(level, stage->output_desc, output);
+	return stage;
+}
+
+/* The one stage of a step that works row by row.  Its input rows hold the rows of the output. */
+static Stage *
+cut_rowwise_stage(Query *query)
+{
+	Stage *stage = palloc0(sizeof(Stage));
+
+	stage->is_rowwise = true;
+	stage->input =
+		cut_lower_half(query, lcons(new_row_column(), get_tlist_exprs(query->targetList, false)));
+	stage->input_desc = stage->output_desc = ExecTypeFromTL(stage->input->targetList);
+	cut_leave_upper_half(query, stage->output_desc, stage->input->targetList);
 	return stage;
 }
 
@@ -230,6 +194,8 @@ cut_stages(const Analysis *analysis, bool resuming)
 	ListCell *cell;
 
 	pipeline->output = copyObject(analysis->query);
+	if (analyze_is_rowwise(analysis))
+		pipeline->stages = list_make1(cut_rowwise_stage(pipeline->output));
 	foreach(cell, analysis->window_levels)
 	{
 		Query *level = find_level(pipeline->output, linitial(analysis->branches), 0, lfirst(cell));
@@ -326,7 +292,9 @@ position_in(const List *list, const void *item)
 static void
 read_captured_rows(Query *input, const Analysis *analysis, const Branch *branch)
 {
-	int depth = analyze_depth_of(branch, linitial(analysis->window_levels));
+	int depth = analyze_is_rowwise(analysis) ?
+					0 :
+					analyze_depth_of(branch, linitial(analysis->window_levels));
 	Query *level = find_level(input, branch, depth, llast(branch->levels));
 	int index = llast_int(branch->entries);
 	char *name = pipeline_source_name(position_in(analysis->sources, branch->source));
@@ -372,7 +340,10 @@ pipeline_build(const Analysis *analysis)
 	pipeline->state_columns = list_make1(state_column("value"));
 	pipeline->captured_input = copyObject(first->input);
 	foreach(cell, analysis->branches)
-		read_captured_rows(pipeline->captured_input, analysis, lfirst(cell));
+	{
+		if (OidIsValid(((Branch *) lfirst(cell))->source->relid))
+			read_captured_rows(pipeline->captured_input, analysis, lfirst(cell));
+	}
 	return pipeline;
 }
 

@@ -31,10 +31,11 @@ typedef struct Stage
 	TupleDesc input_desc;
 	TupleDesc output_desc;
 	int nkeys;
-	List *key_order;			/* of SortGroupClause: the order in which keys are locked */
-	List *order;				/* likewise: the ORDER BY */
-	List *calls;				/* of Call, over the input row */
-	bool looks_ahead;			/* can a result depend on later rows? */
+	List *key_order;  /* of SortGroupClause: the order in which keys are locked */
+	List *order;	  /* likewise: the ORDER BY */
+	List *calls;	  /* of Call, over the input row */
+	bool is_rowwise;  /* has it no key, order or call?  Its markers then keep all columns. */
+	bool looks_ahead; /* can a result depend on later rows? */
 	Bitmapset *earlier_columns; /* those of a row that matter after its results, from 0 */
 
 	/* Only in the first stage. */

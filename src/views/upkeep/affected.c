@@ -164,16 +164,46 @@ affected_linked(Oid classid, Oid objectid)
 	return linked;
 }
 
-/* The targets whose views are, or read, a relation or a table that it is a partition of. */
+/*
+ * The targets whose views are, or read, a relation or a table that it is a partition of.  Of a
+ * chain, only the first step reads a table of the view, and each other one reads a hidden target.
+ */
 List *
 affected_reading(Oid relid)
 {
 	List *linked = affected_linked(RelationRelationId, relid);
+	List *readers = affected_among(link_sources(relid, LINK_INPUT));
+	TargetLinks links;
 	ListCell *cell;
 
 	foreach(cell, get_rel_relispartition(relid) ? get_partition_ancestors(relid) : NIL)
 		linked = list_concat(linked, affected_linked(RelationRelationId, lfirst_oid(cell)));
-	return affected_among(linked);
+	foreach(cell, linked)
+	{
+		if (target_find_links(lfirst_oid(cell), &links) && !OidIsValid(links.input))
+			readers = list_append_unique_oid(readers, lfirst_oid(cell));
+	}
+	return readers;
+}
+
+/* The target whose chain a hidden one is part of, or else "relid" itself.  Takes no lock. */
+Oid
+affected_last_step(Oid relid)
+{
+	List *chain = list_make1_oid(relid);
+	ListCell *step;
+	ListCell *cell;
+
+	foreach(step, chain)
+	{
+		foreach(cell, link_sources(lfirst_oid(step), LINK_INPUT))
+		{
+			if (catalog_relation_owner(lfirst_oid(cell)) == catalog_relation_owner(relid) &&
+				triggers_find_guard(lfirst_oid(cell)) != NULL)
+				chain = list_append_unique_oid(chain, lfirst_oid(cell));
+		}
+	}
+	return llast_oid(chain);
 }
 
 /* The targets that a store, a log or a table of checkpoints belongs to. */

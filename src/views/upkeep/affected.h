@@ -10,6 +10,7 @@
 extern List *affected_among(List *relations);
 extern List *affected_linked(Oid classid, Oid objectid);
 extern List *affected_reading(Oid relid);
+extern Oid affected_last_step(Oid relid);
 extern List *affected_owning(Oid relid);
 extern List *affected_including(Oid relid);
 extern List *affected_all(void);

@@ -132,6 +132,8 @@ apply_batch(const Batch *batch)
 	{
 		work = apply_changes(target, batch);
 		view_stats_count(target->relid, work);
+		if (work.keys_recomputed > 0)
+			collect_note_reading(target->relid);
 	}
 	PopActiveSnapshot();
 	run_as_end(&saved);

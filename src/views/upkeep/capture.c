@@ -375,7 +375,10 @@ void
 capture_end_transaction(XactEvent event)
 {
 	if (event != XACT_EVENT_PRE_COMMIT && event != XACT_EVENT_PRE_PREPARE)
+	{
 		batches = NIL;
+		collect_end_transaction();
+	}
 	else if (batches != NIL)
 		refuse_pending_work();
 }
@@ -398,6 +401,9 @@ capture_abort_subtransaction(SubTransactionId ended)
 			batch->everything = true;
 		}
 		else if (batch->last_added_in >= ended)
+		{
 			batch->doubtful = true;
+			batch->everything |= batch->is_exact;
+		}
 	}
 }

@@ -5,15 +5,21 @@
  * Appending a captured row, without reading the source, is safe because:
  * - if the row is gone by the time its trigger fires, it is captured as changed;
  * - if it goes later, that is captured too, in this batch or a later one;
- * - if a replay has already seen it, it is not after its key's last row;
+ * - if upkeep may have read it from the source before its trigger fired, it counts as changed;
  * - if a subtransaction added to the batch and rolled back, every row counts as changed.
+ *
+ * A step that works row by row needs each change exactly once, and in no order.  Its batch has the
+ * new versions of rows apart from the old ones, and in the last two cases the target is rebuilt.
  */
 #include "postgres.h"
 
+#include "access/htup_details.h"
 #include "access/tableam.h"
+#include "access/xact.h"
 #include "executor/executor.h"
 #include "miscadmin.h"
 #include "utils/lsyscache.h"
+#include "utils/memutils.h"
 #include "utils/rel.h"
 #include "utils/snapmgr.h"
 
@@ -39,6 +45,64 @@ typedef struct Leaf
 	Oid trigger;
 	List *feeds;
 } Leaf;
+
+/* Upkeep has read the sources of a target, and seen the work of all commands before this one. */
+typedef struct Reading
+{
+	Oid target;
+	CommandId command;
+} Reading;
+
+static List *readings; /* this transaction's, in its memory context */
+
+static Reading *
+find_reading(Oid target)
+{
+	ListCell *cell;
+
+	foreach(cell, readings)
+	{
+		if (((Reading *) lfirst(cell))->target == target)
+			return lfirst(cell);
+	}
+	return NULL;
+}
+
+/* Call when upkeep has read a target's sources. */
+void
+collect_note_reading(Oid target)
+{
+	MemoryContext previous = MemoryContextSwitchTo(TopTransactionContext);
+	Reading *reading = find_reading(target);
+
+	if (reading == NULL)
+		readings = lappend(readings, reading = palloc(sizeof(Reading)));
+	*reading = (Reading){target, GetCurrentCommandId(false)};
+	MemoryContextSwitchTo(previous);
+}
+
+void
+collect_end_transaction(void)
+{
+	readings = NIL;
+}
+
+/* May upkeep have seen a change already?  It runs early for a statement nested in the changing one.
+ */
+static bool
+was_read(const Batch *batch, const TriggerData *call)
+{
+	const Reading *reading = find_reading(batch->target);
+	HeapTupleHeader row = call->tg_trigtuple->t_data;
+
+	if (reading == NULL)
+		return false;
+	if (TRIGGER_FIRED_BY_INSERT(call->tg_event))
+		return !TransactionIdIsCurrentTransactionId(HeapTupleHeaderGetXmin(row)) ||
+			   HeapTupleHeaderGetCmin(row) < reading->command;
+	return !TransactionIdIsCurrentTransactionId(HeapTupleHeaderGetUpdateXid(row)) ||
+		   HeapTupleHeaderGetCmax(row) < reading->command;
+}
 
 static Feed *
 make_feed(const Source *source, int position, Oid leaf)
@@ -87,6 +151,7 @@ make_feeds(Batch *batch, Oid leaf)
 		feeds = lappend(feeds, make_feed(list_nth(analysis->sources, lfirst_int(cell)),
 										 lfirst_int(cell), leaf));
 	batch->nsources = list_length(analysis->sources);
+	batch->is_exact = analyze_is_rowwise(analysis);
 	return feeds;
 }
 
@@ -171,20 +236,31 @@ update_matters(const Feed *feed, TupleTableSlot *before, TupleTableSlot *after)
 	return false;
 }
 
+static bool
+is_new_row(const Batch *batch, const TriggerData *call)
+{
+	return TRIGGER_FIRED_BY_INSERT(call->tg_event) &&
+		   (batch->is_exact ||
+			(!was_read(batch, call) &&
+			 table_tuple_satisfies_snapshot(call->tg_relation, call->tg_trigslot, SnapshotSelf)));
+}
+
 static void
 collect_for_source(Batch *batch, const Feed *feed, const TriggerData *call)
 {
 	TupleTableSlot *row = call->tg_trigslot;
 
-	if (TRIGGER_FIRED_BY_INSERT(call->tg_event) &&
-		table_tuple_satisfies_snapshot(call->tg_relation, row, SnapshotSelf))
+	if (batch->is_exact && was_read(batch, call))
+		batch->everything = true;
+	else if (is_new_row(batch, call))
 		add_row(batch, &batch->inserted, feed, row);
 	else if (!TRIGGER_FIRED_BY_UPDATE(call->tg_event))
 		add_row(batch, &batch->changed, feed, row);
 	else if (update_matters(feed, row, call->tg_newslot))
 	{
 		add_row(batch, &batch->changed, feed, row);
-		add_row(batch, &batch->changed, feed, call->tg_newslot);
+		add_row(batch, batch->is_exact ? &batch->inserted : &batch->changed, feed,
+				call->tg_newslot);
 	}
 }
 

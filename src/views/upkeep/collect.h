@@ -32,13 +32,16 @@ typedef struct Batch
 	bool applying;
 	bool everything; /* may any row have changed? */
 	bool doubtful;	 /* may some inserted rows have been rolled back? */
+	bool is_exact;	 /* is it for a step that works row by row? */
 	bool refresh;	 /* is it a call of refresh, which has no rows? */
 	List *leaves;
 	int nsources;
 	List *inserted; /* a tuplestore for each source, or NIL */
-	List *changed;	/* likewise: old and new versions */
+	List *changed;	/* likewise: old versions, and new ones unless it is exact */
 } Batch;
 
+extern void collect_note_reading(Oid target);
+extern void collect_end_transaction(void);
 extern void collect_row(Batch *batch, const TriggerData *call);
 extern void collect_discard(Batch *batch);
 

@@ -45,6 +45,7 @@ add_slot(Input *input)
 {
 	int serial = input->stage->input_desc->natts;
 
+	input->has_markers |= input_is_marker(input->stage, input->slot);
 	input->slot->tts_values[serial] = Int64GetDatum(input->rows++);
 	input->slot->tts_isnull[serial] = false;
 	tuplesort_puttupleslot(input->sort, input->slot);
@@ -73,7 +74,10 @@ mark(const Stage *stage, const TupleTableSlot *row, int ncolumns, TupleTableSlot
 void
 input_mark(const Stage *stage, const TupleTableSlot *row, TupleTableSlot *marker)
 {
-	mark(stage, row, STAGE_ORDER(stage) + list_length(stage->order), marker);
+	mark(stage, row,
+		 stage->is_rowwise ? stage->input_desc->natts :
+							 STAGE_ORDER(stage) + list_length(stage->order),
+		 marker);
 }
 
 /* Adds such a marker. */

@@ -15,6 +15,7 @@ typedef struct Input
 	const Stage *stage;
 	Progress *progress;
 	int64 rows; /* how many have ever been added */
+	bool has_markers;
 
 	/* The rest is private. */
 	Tuplesortstate *sort;

@@ -249,6 +249,7 @@ locks_before_drop(List *targets)
 	ListCell *target;
 	ListCell *cell;
 
+	targets = target_with_steps(targets);
 	foreach(target, targets)
 	{
 		foreach(cell, catalog_dependents(RelationRelationId, lfirst_oid(target)))

@@ -11,15 +11,14 @@
 
 #include "catalog/pg_operator.h"
 #include "catalog/pg_type.h"
-#include "common/hashfn.h"
 #include "executor/executor.h"
 #include "miscadmin.h"
-#include "utils/datum.h"
 #include "utils/memutils.h"
 
 #include "common/columns.h"
 #include "views/plan/query.h"
 #include "views/upkeep/edit.h"
+#include "views/upkeep/locate.h"
 #include "views/upkeep/output.h"
 #include "views/upkeep/progress.h"
 
@@ -46,6 +45,8 @@ struct Output
 	Tuplesortstate *sort;
 	TupleTableSlot *slot;
 	bits8 *unchanged; /* by ordinal */
+	Locator *locator; /* NULL unless old rows come without their ctids */
+	bool lacks_row;	  /* was one of those not found? */
 
 	/* While the target is written. */
 	Edit *edit;
@@ -112,30 +113,12 @@ static void
 hash_row(const Output *output, const TupleTableSlot *row)
 {
 	TupleDesc desc = output->target->desc;
-	TupleTableSlot *slot = output->slot;
-	uint64 hash = 0;
+	TupleTableSlot *slot = ExecClearTuple(output->slot);
 
-	ExecClearTuple(slot);
-	for (int i = 0; i < desc->natts; i++)
-	{
-		Form_pg_attribute column = TupleDescAttr(desc, i);
-		Datum value = row->tts_values[i];
-
-		/* Bits beyond a short type's width may differ between a computed and a stored Datum. */
-		if (column->attbyval && !row->tts_isnull[i])
-		{
-			Datum stored;
-
-			store_att_byval(&stored, value, column->attlen);
-			value = fetch_att(&stored, true, column->attlen);
-		}
-		slot->tts_values[i] = value;
-		slot->tts_isnull[i] = row->tts_isnull[i];
-		hash = hash_combine64(hash, row->tts_isnull[i] ?
-										0 :
-										datum_image_hash(value, column->attbyval, column->attlen));
-	}
-	slot->tts_values[desc->natts + SORT_HASH] = UInt64GetDatum(hash);
+	memcpy(slot->tts_values, row->tts_values, desc->natts * sizeof(Datum));
+	memcpy(slot->tts_isnull, row->tts_isnull, desc->natts * sizeof(bool));
+	slot->tts_values[desc->natts + SORT_HASH] =
+		UInt64GetDatum(locate_hash(desc, order_values(row, 0)));
 	slot->tts_isnull[desc->natts + SORT_HASH] = false;
 }
 
@@ -175,15 +158,16 @@ output_add_old(TupleTableSlot *row, void *arg)
 	progress_count(output->progress, "compared");
 }
 
-static bool
-rows_are_identical(TupleDesc desc, const TupleTableSlot *a, const TupleTableSlot *b)
+/* Adds a row of which the target, or else the new rows, have one too many. */
+void
+output_add_gone(Output *output, TupleTableSlot *row)
 {
-	for (int i = 0; i < desc->natts; i++)
-	{
-		if (!columns_are_identical(a, b, i))
-			return false;
-	}
-	return true;
+	ItemPointerData unknown;
+
+	ItemPointerSetInvalid(&unknown);
+	sort_row(output, row, SORT_CTID, PointerGetDatum(&unknown));
+	if (output->locator == NULL)
+		output->locator = locate_begin(output->target);
 }
 
 /* Finds or adds the Twins that are identical to "row", among those that have its hash. */
@@ -196,7 +180,7 @@ find_twins(const Output *output, List **group, TupleTableSlot *row)
 	foreach(cell, *group)
 	{
 		twins = lfirst(cell);
-		if (rows_are_identical(output->target->desc, twins->row, row))
+		if (columns_all_identical(twins->row, row, output->target->desc->natts))
 			return twins;
 	}
 	twins = palloc0(sizeof(Twins));
@@ -231,12 +215,16 @@ match_row(Output *output, Twins *twins, const TupleTableSlot *row)
 
 /* Takes an old row that is not among the new ones. */
 static void
-drop_old_row(const Output *output, const TupleTableSlot *row)
+drop_old_row(Output *output, const TupleTableSlot *row)
 {
-	ItemPointer ctid =
-		(ItemPointer) DatumGetPointer(row->tts_values[output->target->desc->natts + SORT_CTID]);
+	const Datum *more = row->tts_values + output->target->desc->natts;
+	ItemPointer ctid = (ItemPointer) DatumGetPointer(more[SORT_CTID]);
 
-	if (output->pairing != NULL)
+	if (output->locator != NULL)
+		ctid = locate_row(output->locator, row, DatumGetUInt64(more[SORT_HASH]));
+	if (ctid == NULL)
+		output->lacks_row = true;
+	else if (output->pairing != NULL)
 		pairing_put(output->pairing, output->pairing->unpaired, row, ctid);
 	else
 		edit_delete(output->edit, ctid);
@@ -273,6 +261,8 @@ drop_old_rows(Output *output)
 	}
 	MemoryContextSwitchTo(outer);
 	tuplesort_end(output->sort);
+	if (output->locator != NULL)
+		locate_end(output->locator);
 }
 
 /* Takes the new rows that are not in the target already. */
@@ -333,14 +323,20 @@ write_differences(Output *output)
 		output->pairing = pairing_begin(output->target, output->kilobytes);
 		drop_old_rows(output);
 	}
-	add_new_rows(output);
+	if (!output->lacks_row)
+		add_new_rows(output);
+	else if (output->pairing != NULL)
+		tuplestore_clear(output->pairing->unpaired);
 	if (output->pairing != NULL)
 		write_pairs(output->pairing, output->target->desc, output->edit);
 	edit_end(output->edit);
 }
 
-/* Changes the target, and ends the output.  A plain append needs only one INSERT. */
-void
+/*
+ * Changes the target, and ends the output.  A plain append needs only one INSERT.  Returns false if
+ * a row from output_add_gone was not there; the target must then be rebuilt.
+ */
+bool
 output_write(Output *output)
 {
 	Target *target = output->target;
@@ -351,4 +347,5 @@ output_write(Output *output)
 		query_write(target->insert_rows,
 					query_provide(NULL, QUERY_ROWS, target->desc, output->rows), NULL, 0);
 	tuplestore_end(output->rows);
+	return !output->lacks_row;
 }

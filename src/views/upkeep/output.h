@@ -14,6 +14,7 @@ extern Output *output_begin(Target *target, int kilobytes, Progress *progress);
 extern void output_set_replacing(Output *output, bool replacing);
 extern void output_add_new(TupleTableSlot *row, void *arg);
 extern void output_add_old(TupleTableSlot *row, void *arg);
-extern void output_write(Output *output);
+extern void output_add_gone(Output *output, TupleTableSlot *row);
+extern bool output_write(Output *output);
 
 #endif /* STREAM_STATE_VIEWS_UPKEEP_OUTPUT_H */

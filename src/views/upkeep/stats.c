@@ -153,6 +153,26 @@ read_log(Oid target, Oid log, Datum *values, bool *isnull)
 	run_as_end(&saved);
 }
 
+/* New rows are counted where they enter the chain, and replays at every step. */
+static Counters
+sum_counters(List *chain)
+{
+	Counters sum = {0};
+	ListCell *cell;
+
+	foreach(cell, chain)
+	{
+		Counters step = *lock_counters(lfirst_oid(cell));
+
+		LWLockRelease(shared->lock);
+		if (foreach_current_index(cell) > 0)
+			step.work.rows_appended = 0;
+		view_stats_add(&sum.work, step.work);
+		sum.last_upkeep = Max(sum.last_upkeep, step.last_upkeep);
+	}
+	return sum;
+}
+
 PG_FUNCTION_INFO_V1(views_target_stats);
 
 /* One row, if the relation is a target that the user may read. */
@@ -164,6 +184,7 @@ views_target_stats(PG_FUNCTION_ARGS)
 	Datum values[COLUMN_COUNT];
 	bool isnull[COLUMN_COUNT] = {0};
 	TargetLinks links;
+	TargetLinks first = {0};
 	Counters counters;
 	bool missing = false;
 
@@ -171,13 +192,13 @@ views_target_stats(PG_FUNCTION_ARGS)
 	extension_require_current();
 	InitMaterializedSRF(fcinfo, 0);
 	if (pg_class_aclcheck_ext(target, GetUserId(), ACL_SELECT, &missing) != ACLCHECK_OK ||
-		!target_find_links(target, &links))
+		!target_find_links(target, &links) || OidIsValid(links.hidden))
 		PG_RETURN_VOID();
-	counters = *lock_counters(target);
-	LWLockRelease(shared->lock);
+	counters = sum_counters(target_with_steps(list_make1_oid(target)));
+	target_find_links(linitial_oid(target_with_steps(list_make1_oid(target))), &first);
 
 	values[COLUMN_VIEW] = ObjectIdGetDatum(links.view);
-	values[COLUMN_DEFERRED] = BoolGetDatum(OidIsValid(links.log));
+	values[COLUMN_DEFERRED] = BoolGetDatum(OidIsValid(first.log));
 	values[COLUMN_APPENDED] = Int64GetDatum(counters.work.rows_appended);
 	values[COLUMN_RECOMPUTED] = Int64GetDatum(counters.work.keys_recomputed);
 	values[COLUMN_REPLAYED] = Int64GetDatum(counters.work.rows_replayed);
@@ -185,8 +206,8 @@ views_target_stats(PG_FUNCTION_ARGS)
 	values[COLUMN_REFRESHED] = TimestampTzGetDatum(counters.last_upkeep);
 	isnull[COLUMN_REFRESHED] = counters.last_upkeep == 0;
 	values[COLUMN_RESTORING] = BoolGetDatum(restore_holds_back(target, RESTORE_TARGET_PAUSE));
-	if (OidIsValid(links.log))
-		read_log(target, links.log, values, isnull);
+	if (OidIsValid(first.log))
+		read_log(target, first.log, values, isnull);
 	tuplestore_putvalues(result->setResult, result->setDesc, values, isnull);
 	PG_RETURN_VOID();
 }

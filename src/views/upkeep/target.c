@@ -12,6 +12,8 @@
 #include "access/relation.h"
 #include "access/table.h"
 #include "access/xact.h"
+#include "catalog/objectaddress.h"
+#include "catalog/pg_constraint.h"
 #include "catalog/pg_inherits.h"
 #include "catalog/pg_trigger.h"
 #include "catalog/pg_type.h"
@@ -29,6 +31,7 @@
 #include "objects/link.h"
 #include "store/store.h"
 #include "views/plan/analyze.h"
+#include "views/plan/chain.h"
 #include "views/plan/indexes.h"
 #include "views/plan/keys.h"
 #include "views/plan/pipeline.h"
@@ -56,6 +59,8 @@ target_read_links(Relation rel, TargetLinks *links)
 	links->store = link_target(rel, LINK_STORE);
 	links->checkpoints = link_target(rel, LINK_CHECKPOINTS);
 	links->log = link_target(rel, LINK_LOG);
+	links->input = link_target(rel, LINK_INPUT);
+	links->hidden = link_target(rel, LINK_HIDDEN);
 	return rel->rd_rel->relkind == RELKIND_RELATION && OidIsValid(links->view) &&
 		   OidIsValid(links->store) && triggers_find_guard(RelationGetRelid(rel)) != NULL;
 }
@@ -72,6 +77,45 @@ target_find_links(Oid relid, TargetLinks *links)
 	found = target_read_links(rel, links);
 	relation_close(rel, NoLock);
 	return found;
+}
+
+/* The relations that a constraint of this name on "relid" refers to. */
+static List *
+linked_from(Oid relid, const char *link)
+{
+	Oid constraint = get_relation_constraint_oid(relid, link, true);
+	List *linked = NIL;
+	ListCell *cell;
+
+	foreach(cell,
+			OidIsValid(constraint) ? catalog_references(ConstraintRelationId, constraint) : NIL)
+	{
+		const ObjectAddress *object = lfirst(cell);
+
+		if (object->classId == RelationRelationId && catalog_exists(object->objectId) &&
+			catalog_relation_owner(object->objectId) == catalog_relation_owner(relid))
+			linked = lappend_oid(linked, object->objectId);
+	}
+	return linked;
+}
+
+/*
+ * Some relations and the hidden targets that lead up to them, each step before the next.  Only
+ * links are looked at, and no lock is taken.
+ */
+List *
+target_with_steps(List *relations)
+{
+	List *found = list_copy(relations);
+	List *reversed = NIL;
+	ListCell *cell;
+
+	foreach(cell, found)
+	{
+		reversed = lcons_oid(lfirst_oid(cell), reversed);
+		found = list_concat_unique_oid(found, linked_from(lfirst_oid(cell), LINK_INPUT));
+	}
+	return reversed;
 }
 
 static void
@@ -343,11 +387,13 @@ add_dependencies(CacheEntry *entry, const Target *target)
 	List *items;
 	bool row_security;
 
-	extract_query_dependencies((Node *) target->analysis->query, &relations, &items, &row_security);
+	extract_query_dependencies((Node *) target->analysis->whole->query, &relations, &items,
+							   &row_security);
 	cache_depend_on_plan(entry, relations, items);
 	cache_depend_on_relation(entry, target->links.store);
 	cache_depend_on_relation(entry, target->links.checkpoints);
 	cache_depend_on_relation(entry, target->links.log);
+	cache_depend_on_relation(entry, target->links.input);
 	cache_depend_on_object(entry, NAMESPACEOID, target->schema);
 	cache_depend_on_object(entry, NAMESPACEOID, get_rel_namespace(target->links.view));
 	depend_on_types(entry, target->analysis->uses->types);
@@ -355,6 +401,32 @@ add_dependencies(CacheEntry *entry, const Target *target)
 	/* A source has policies, and only the rights of the view's owner keep them from applying. */
 	for (size_t i = 0; row_security && i < lengthof(role_catalogs); i++)
 		cache_depend_on_catalog(entry, role_catalogs[i]);
+}
+
+/* The step of the view that is the target's.  An outdated target has the whole view as one step. */
+static Analysis *
+find_step(const Target *target, Analysis *whole)
+{
+	int number = list_length(target_with_steps(list_make1_oid(target->relid))) - 1;
+	List *steps;
+
+	if (target_is_outdated(target))
+	{
+		keys_trace(whole);
+		require(!analyze_is_rowwise(whole) &&
+					list_length(whole->output_key) == list_length(whole->key),
+				target, target->relid, "keep its constraints");
+		return whole;
+	}
+	steps = chain_split(whole);
+	require(number < list_length(steps) && (number > 0) == OidIsValid(target->links.input) &&
+				((Analysis *) list_nth(steps, number))->is_hidden ==
+					OidIsValid(target->links.hidden),
+			target, whole->view, "keep the steps that it was materialized with");
+	if (number == 0)
+		return linitial(steps);
+	check_table(target, target->links.input, analyze_output_columns(list_nth(steps, number - 1)));
+	return chain_bind(list_nth(steps, number), target->links.input);
 }
 
 static void *
@@ -368,9 +440,9 @@ load_target(CacheEntry *entry)
 	read_catalog(target);
 	target_become_owner(target, &saved);
 	target->analysis = analyze_view(target->links.view);
-	keys_trace(target->analysis);
 	target->settings = settings_choose(triggers_find_guard(target->relid), target->analysis->uses);
 	settings_apply(&target->settings);
+	target->analysis = find_step(target, target->analysis);
 	target->pipeline = pipeline_build(target->analysis);
 	target->desc = check_table(target, target->relid, analyze_output_columns(target->analysis));
 	check_store(target);
@@ -456,6 +528,19 @@ prepare_checkpoint_lookups(Target *target, Lookups *lookups)
 	lookups->earlier_checkpoints = scan_prepare(&target->plans, query, columns, backwards, true);
 }
 
+/* The hash of a row serves as its key. */
+static Lookups *
+prepare_rowwise_lookups(Target *target)
+{
+	Query *query =
+		parse_select(psprintf("*, ctid, %s", indexes_row_hash_sql(target->relid)), target->relid);
+	Lookups *lookups = palloc0(sizeof(Lookups));
+
+	lookups->target_rows =
+		scan_prepare(&target->plans, query, list_make1_int(target->desc->natts + 2), NIL, false);
+	return lookups;
+}
+
 static Lookups *
 prepare_lookups(Target *target)
 {
@@ -490,7 +575,8 @@ target_lookups(Target *target)
 	{
 		MemoryContext previous = MemoryContextSwitchTo(target->plans.entry->context);
 
-		target->lookups = prepare_lookups(target);
+		target->lookups = analyze_is_rowwise(target->analysis) ? prepare_rowwise_lookups(target) :
+																 prepare_lookups(target);
 		MemoryContextSwitchTo(previous);
 	}
 	return target->lookups;

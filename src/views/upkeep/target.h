@@ -20,6 +20,9 @@
 #define LINK_STORE "stream_state_state"
 #define LINK_CHECKPOINTS "stream_state_checkpoints"
 #define LINK_LOG "stream_state_changes"
+#define LINK_INPUT "stream_state_input"
+#define LINK_HIDDEN                                                                                \
+	"stream_state_hidden" /* leads to the view too, and only marks a hidden target */
 
 #define VIEW_STORE_KIND "view"
 
@@ -28,7 +31,9 @@ typedef struct TargetLinks
 	Oid view;
 	Oid store;
 	Oid checkpoints; /* InvalidOid if the target is outdated */
-	Oid log;		 /* InvalidOid unless the target is deferred */
+	Oid log;		 /* InvalidOid unless it is the first step of a deferred target */
+	Oid input;		 /* the hidden target of the step before, or InvalidOid */
+	Oid hidden;		 /* InvalidOid in the last step */
 } TargetLinks;
 
 /* The ways to read part of one key. */
@@ -78,6 +83,7 @@ typedef struct Target
 
 extern bool target_read_links(Relation rel, TargetLinks *links);
 extern bool target_find_links(Oid relid, TargetLinks *links);
+extern List *target_with_steps(List *relations);
 extern Target *target_open(Oid relid);
 extern void target_invalidate(Oid relid);
 extern uint64 target_position(void);

@@ -19,6 +19,7 @@
 
 #include "views/upkeep/locks.h"
 #include "views/upkeep/replay.h"
+#include "views/upkeep/rowwise.h"
 #include "views/upkeep/upkeep.h"
 
 typedef struct Upkeep
@@ -167,6 +168,36 @@ apply_keys(Upkeep *upkeep, Input *input)
 	}
 }
 
+static Work
+apply_by_key(Target *target, Input *input, Output *output, Snapshot sources)
+{
+	Upkeep upkeep = {pass_begin(target, output), changes_begin(input->stage), sources};
+
+	apply_keys(&upkeep, input);
+	changes_end(upkeep.changes);
+	pass_end(upkeep.pass);
+	return upkeep.work;
+}
+
+/* For a target that turns out to differ from its view, as a restored one may. */
+static Work
+rebuild_instead(Target *target, Snapshot sources)
+{
+	Work work;
+
+	locks_exclude_upkeep(target);
+	query_push_latest_snapshot();
+	if (sources != NULL)
+	{
+		PopActiveSnapshot();
+		PushCopiedSnapshot(sources);
+		UpdateActiveSnapshotCommandId();
+	}
+	work = upkeep_rebuild(target);
+	PopActiveSnapshot();
+	return work;
+}
+
 /*
  * Applies changes, and frees them.  Rows are replayed from the sources as they are now, or else as
  * the active snapshot shows them.
@@ -174,22 +205,21 @@ apply_keys(Upkeep *upkeep, Input *input)
 Work
 upkeep_apply(Target *target, Input *input, bool as_of_active_snapshot)
 {
-	Upkeep upkeep = {.sources = as_of_active_snapshot ? GetActiveSnapshot() : NULL};
+	Snapshot sources = as_of_active_snapshot ? GetActiveSnapshot() : NULL;
+	Work work = {0};
 
 	Assert(locks_write_has_begun(target));
 	if (input->rows > 0)
 	{
 		Output *output = output_begin(target, work_mem, NULL);
 
-		upkeep.pass = pass_begin(target, output);
-		upkeep.changes = changes_begin(input->stage);
-		apply_keys(&upkeep, input);
-		changes_end(upkeep.changes);
-		pass_end(upkeep.pass);
-		output_write(output);
+		work = input->stage->is_rowwise ? rowwise_apply(target, input, output) :
+										  apply_by_key(target, input, output, sources);
+		if (!output_write(output))
+			work = rebuild_instead(target, sources);
 	}
 	input_end(input);
-	return upkeep.work;
+	return work;
 }
 
 static bool
@@ -226,30 +256,40 @@ rebuild_keys(Pass *pass, Input *input)
 	return work;
 }
 
-/* Recomputes every key, under the active snapshot, which was taken after locks_exclude_upkeep. */
-Work
-upkeep_rebuild(Target *target)
+static Work
+rebuild_by_key(Target *target, Output *output, Progress *progress)
 {
-	Progress progress = progress_begin(target->name);
-	Input *input = input_begin(linitial(target->pipeline->stages), maintenance_work_mem, &progress);
-	Output *output = output_begin(target, maintenance_work_mem, &progress);
+	Input *input = input_begin(linitial(target->pipeline->stages), maintenance_work_mem, progress);
 	Pass *pass;
 	Work work;
 
-	Assert(locks_upkeep_is_excluded(target));
 	query_read(target->all_keys, NULL, NULL, input_add_key, input);
 	query_read(target->all_input, NULL, NULL, input_add_row, input);
-	if (was_ever_written(target->relid))
-	{
-		output_set_replacing(output, true);
-		query_read(target->all_rows, NULL, NULL, output_add_old, output);
-	}
 	if (!target_is_outdated(target))
 		query_write(target->clear_checkpoints, NULL, NULL, 0);
 	pass = pass_begin(target, output);
 	work = rebuild_keys(pass, input);
 	input_end(input);
 	pass_end(pass);
+	return work;
+}
+
+/* Recomputes every key, under the active snapshot, which was taken after locks_exclude_upkeep. */
+Work
+upkeep_rebuild(Target *target)
+{
+	Progress progress = progress_begin(target->name);
+	Output *output = output_begin(target, maintenance_work_mem, &progress);
+	Work work;
+
+	Assert(locks_upkeep_is_excluded(target));
+	if (was_ever_written(target->relid))
+	{
+		output_set_replacing(output, true);
+		query_read(target->all_rows, NULL, NULL, output_add_old, output);
+	}
+	work = analyze_is_rowwise(target->analysis) ? rowwise_rebuild(target, output) :
+												  rebuild_by_key(target, output, &progress);
 	output_write(output);
 	return work;
 }
