@@ -31,8 +31,13 @@
 #define VACUUM_REST (100 * JOB_MSEC)
 #define VACUUM_REST_FACTOR 4
 
-/* Files are shortened when they are this many times the size of the runs, and this much more. */
-#define BLOAT_FACTOR 3
+/*
+ * Files are shortened when they are this many times the size of the runs, and this much more.  The
+ * runs have dead records too, so it takes the lower factor to keep within three times the live
+ * data.
+ */
+#define BUSY_BLOAT_FACTOR 3.0
+#define IDLE_BLOAT_FACTOR 1.75
 #define BLOAT_SLACK (UINT64CONST(1024) * 1024)
 #define MAX_SHRINK_ATTEMPTS 9
 
@@ -112,13 +117,14 @@ vacuum_check(Job *job, const Registered *entry)
 }
 
 static bool
-is_bloated(const Store *store, KeyTable *table)
+is_bloated(const Store *store, KeyTable *table, bool is_idle)
 {
-	uint64 live = pg_atomic_read_u64(&table->run_bytes) +
-				  Max((int64) pg_atomic_read_u64(&table->tail_weight), 0);
+	double runs = (double) pg_atomic_read_u64(&table->run_bytes);
+	double tail = (double) Max((int64) pg_atomic_read_u64(&table->tail_weight), 0);
 	Datum size = DirectFunctionCall1(pg_table_size, ObjectIdGetDatum(store->priv->changelog));
 
-	return (uint64) DatumGetInt64(size) > BLOAT_FACTOR * live + BLOAT_SLACK;
+	return (double) DatumGetInt64(size) - BLOAT_SLACK >
+		   (is_idle ? IDLE_BLOAT_FACTOR * runs : BUSY_BLOAT_FACTOR * (runs + tail));
 }
 
 /* Could rows be moved forward in a table's file, or in that of its toasted values? */
@@ -144,19 +150,26 @@ static int64
 vacuum_step(Job *job, Store *store, KeyTable *table)
 {
 	VacuumState *state = job_state(job, VacuumState);
+	bool is_idle;
 
 	if (table == NULL)
 		return JOB_NEVER;
 	state->truncates = !has_much_dead(table);
 	if (state->truncates &&
-		(state->shrink_attempts > MAX_SHRINK_ATTEMPTS || !is_bloated(store, table)))
+		(state->shrink_attempts > MAX_SHRINK_ATTEMPTS || !is_bloated(store, table, true)))
 	{
 		state->shrink_attempts = 0;
 		return JOB_SOON;
 	}
-	if (state->last_sequence != pg_atomic_read_u64(&table->last_sequence) && !state->truncates)
-		state->shrink_attempts = 0;
+	is_idle = state->last_sequence == pg_atomic_read_u64(&table->last_sequence);
 	state->last_sequence = pg_atomic_read_u64(&table->last_sequence);
+	if (!is_idle && !state->truncates)
+		state->shrink_attempts = 0;
+	else if (!is_idle && !is_bloated(store, table, false))
+	{
+		state->shrink_at = job_time_after(JOB_SECOND);
+		return JOB_SOON;
+	}
 
 	/* Every other attempt only cuts off what the one before has freed. */
 	if (state->truncates && state->has_truncated && has_room_in_front(store->priv->changelog) &&
