@@ -52,6 +52,23 @@ RETURN format(
   over_window(some_function(), 'w'), over_window(some_function(), 'x'),
   pick('PARTITION BY k', 'PARTITION BY s, k', 'PARTITION BY 1'),
   pick('PARTITION BY k', 'PARTITION BY s', 'PARTITION BY id % 3', ''), pick('at, id', 'id', 'v DESC, id'));
+CREATE FUNCTION some_aggregate() RETURNS text LANGUAGE sql
+RETURN pick('count(*)', 'sum(v)', 'avg(v::numeric)', 'max(id) FILTER (WHERE v > 1)', 'var_pop(v)', 'min(v)',
+            'count(DISTINCT v)', '(array_agg(v ORDER BY id DESC))[1]', 'percentile_disc(0.5) WITHIN GROUP (ORDER BY v)');
+-- A group of 1 and 1.0 may show either, so these select its key as an integer.
+CREATE FUNCTION some_groups(n int) RETURNS text LANGUAGE sql
+RETURN format(
+  'WITH events AS (SELECT * FROM %1$s) ' || (ARRAY[
+    'SELECT k::int, %2$s AS one, %3$s AS other FROM events GROUP BY k',
+    'SELECT k::int, %4$s AS bucket, %2$s + 1 AS one FROM events GROUP BY k, 2 HAVING %3$s > 1',
+    'SELECT s, %2$s AS one FROM (SELECT id, s, %5$s AS v FROM events WINDOW w AS (PARTITION BY k ORDER BY at, id)) f GROUP BY s',
+    'SELECT %2$s AS one, sum(%3$s) OVER (PARTITION BY k ORDER BY %4$s) FROM events GROUP BY k, %4$s',
+    'SELECT DISTINCT ON (k) id, s FROM events ORDER BY k, at DESC, id',
+    'SELECT DISTINCT s, one FROM (SELECT s, %2$s AS one FROM events GROUP BY k, s) g',
+    'SELECT DISTINCT ON (s) s, id, %5$s AS one FROM events WINDOW w AS (PARTITION BY k ORDER BY at, id)
+     ORDER BY s DESC, one, id'])[1 + n % 7],
+  pick('a', 'b WHERE v <> 3', '(TABLE a UNION ALL SELECT * FROM b WHERE v > 0) u'), some_aggregate(), some_aggregate(),
+  pick('date_trunc(''minute'', at)', 'date_bin(''7 min'', at, ''2024-01-01'')', 'at::date'), over_window(some_function(), 'w'));
 CREATE FUNCTION some_rows() RETURNS text LANGUAGE sql
 RETURN format($$SELECT id, pick('1', '1.0', '2', '3', NULL)::numeric, pick('x', 'y', NULL),
                        timestamptz '2024-01-01' + (id - CASE WHEN random() < 0.1 THEN 20 ELSE 0 END) / 2 * interval '1 min',
@@ -98,6 +115,11 @@ BEGIN
   END LOOP;
   FOR n IN 31..42 LOOP
     EXECUTE format('CREATE VIEW v%s AS %s', n, some_chain(n));
+    PERFORM stream_state.materialize(('v' || n)::regclass, 't' || n, deferred => random() < 0.3);
+    COMMIT;
+  END LOOP;
+  FOR n IN 43..56 LOOP
+    EXECUTE format('CREATE VIEW v%s AS %s', n, some_groups(n));
     PERFORM stream_state.materialize(('v' || n)::regclass, 't' || n, deferred => random() < 0.3);
     COMMIT;
   END LOOP;

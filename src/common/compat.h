@@ -142,6 +142,17 @@
 #define compat_group_expressions(entry) NIL
 #endif
 
+/* Puts those into the select list and HAVING, as before 18.  It needs optimizer/optimizer.h. */
+#if PG_VERSION_NUM >= 180000
+#define compat_flatten_groups(query)                                                               \
+	((query)->targetList =                                                                         \
+		 (List *) flatten_group_exprs(NULL, query, (Node *) (query)->targetList),                  \
+	 (query)->havingQual = flatten_group_exprs(NULL, query, (query)->havingQual),                  \
+	 (query)->rtable = list_delete_last((query)->rtable), (query)->hasGroupRTE = false)
+#else
+#define compat_flatten_groups(query) ((void) 0)
+#endif
+
 /* The names and Vars of all the columns of a query's first range table entry, dropped ones too. */
 #if PG_VERSION_NUM >= 180000
 #define compat_expand_entry(entry, names, columns)                                                 \

@@ -4,14 +4,15 @@
  *
  * A view can be kept key by key if each of its rows comes from one source row and from the rows
  * that share that row's key.  So each query level must read exactly one thing that leads to a
- * table, beside any number of table-free ones such as functions, and may only filter, compute and
- * apply windows.  Below the last window the levels may fork into a UNION ALL.
+ * table, beside any number of table-free ones such as functions, and may only filter, compute,
+ * group and apply windows.  Below the last window the levels may fork into a UNION ALL.
  */
 #include "postgres.h"
 
 #include "access/table.h"
 #include "catalog/catalog.h"
 #include "catalog/pg_inherits.h"
+#include "miscadmin.h"
 #include "nodes/nodeFuncs.h"
 #include "optimizer/optimizer.h"
 #include "parser/parsetree.h"
@@ -24,6 +25,7 @@
 #include "common/compat.h"
 #include "views/plan/analyze.h"
 #include "views/plan/query.h"
+#include "views/plan/simplify.h"
 
 #define FILTER_LATER "Leave it out, and apply it when you read the target."
 
@@ -108,9 +110,10 @@ reads_table(Node *node, void *unused)
 static void
 refuse_join(Oid view)
 {
-	analyze_refuse(view, "It has a join.",
-				   "Materialize a view of one table, and join when you read the target. "
-				   "To combine streams, use UNION ALL and union_memo.");
+	analyze_refuse(
+		view, "It has a join.",
+		"Join when you read the target. For an as-of join, put both tables in a UNION ALL, and carry the latest value forward with a window: "
+		"state_transform(value, coalesce(value, current(value)), allow_null => true) OVER (PARTITION BY key ORDER BY time).");
 }
 
 /* Appends the range table indexes, in a FROM item, of the entries that lead to a table. */
@@ -149,11 +152,13 @@ table_entries(Oid view, const Query *level, Node *item, List *entries)
 static void
 check_clauses(Oid view, const Query *level)
 {
-	if (level->hasAggs || level->groupClause || level->groupingSets || level->havingQual)
-		analyze_refuse(view, "It has an aggregate or GROUP BY.",
-					   "Leave it out, and aggregate when you read the target.");
-	if (level->distinctClause != NIL)
-		analyze_refuse(view, "It has DISTINCT.", FILTER_LATER);
+	if (level->groupingSets != NIL)
+		analyze_refuse(
+			view, "It has GROUPING SETS, ROLLUP or CUBE.",
+			"Group by all of the columns, and add up the groups when you read the target.");
+	if ((level->hasAggs || level->havingQual != NULL) && level->groupClause == NIL)
+		analyze_refuse(view, "It has an aggregate without GROUP BY.",
+					   "Group by a column, and add up the groups when you read the target.");
 	if (level->limitCount != NULL || level->limitOffset != NULL)
 		analyze_refuse(view, "It has LIMIT or OFFSET.", FILTER_LATER);
 	if (level->rowMarks != NIL)
@@ -295,9 +300,9 @@ static void
 check_level(Analysis *analysis, Query *level, const Branch *above, bool forked)
 {
 	Oid view = analysis->view;
+	bool is_keyed = level->hasWindowFuncs || level->groupClause != NIL;
 	List *entries;
 
-	check_clauses(view, level);
 	level->sortClause = NIL;
 	if (level->setOperations != NULL)
 	{
@@ -311,10 +316,10 @@ check_level(Analysis *analysis, Query *level, const Branch *above, bool forked)
 					   "Put the rows in a table.");
 	if (list_length(entries) > 1)
 		refuse_join(view);
-	if (level->hasWindowFuncs && forked)
-		analyze_refuse(view, "It has a window inside a branch of UNION ALL.",
-					   "Apply the window to the whole UNION ALL, or materialize each branch.");
-	if (level->hasWindowFuncs)
+	if (is_keyed && forked)
+		analyze_refuse(view, "It has a window, GROUP BY or DISTINCT inside a branch of UNION ALL.",
+					   "Apply that to the whole UNION ALL, or materialize each branch.");
+	if (is_keyed)
 		analysis->window_levels = lcons(level, analysis->window_levels);
 
 	follow_entry(analysis, level, linitial_int(entries), above, forked);
@@ -322,6 +327,26 @@ check_level(Analysis *analysis, Query *level, const Branch *above, bool forked)
 		analyze_refuse(view, "It has a subquery in an expression.",
 					   "Apply the subquery when you read the target. One that reads no table can "
 					   "move to FROM, with LATERAL.");
+}
+
+/* Simplifies the levels that lead to a table, innermost first, unless they are to be refused. */
+static void
+simplify_levels(Oid view, Query *level)
+{
+	ListCell *cell;
+
+	check_stack_depth();
+	foreach(cell, level->rtable)
+	{
+		RangeTblEntry *entry = lfirst(cell);
+
+		if (entry->rtekind == RTE_SUBQUERY && !entry->lateral &&
+			reads_table((Node *) entry->subquery, NULL))
+			simplify_levels(view, entry->subquery);
+	}
+	check_clauses(view, level);
+	if (!level->hasSubLinks)
+		simplify_level(level);
 }
 
 /*
@@ -341,6 +366,7 @@ analyze_view(Oid view)
 	analysis->query = linitial(
 		QueryRewrite(query_parse(psprintf("SELECT * FROM %s", catalog_relation_sql(view)), NULL)));
 	inline_with_queries((Node *) analysis->query, &inliner);
+	simplify_levels(view, analysis->query);
 	check_level(analysis, analysis->query, &top, false);
 	analysis->uses = uses_collect(analysis->query);
 	return analysis;
@@ -391,6 +417,19 @@ analyze_window_of(const Query *level, const WindowFunc *function)
 			return lfirst(cell);
 	}
 	elog(ERROR, "window %u not found", function->winref);
+}
+
+/* The first window of a level.  A GROUP BY counts as one that has no order. */
+WindowClause *
+analyze_first_window(const Query *level)
+{
+	WindowClause *window;
+
+	if (level->groupClause == NIL)
+		return analyze_window_of(level, linitial(analyze_window_functions(level)));
+	window = makeNode(WindowClause);
+	window->partitionClause = level->groupClause;
+	return window;
 }
 
 /* The view's columns, as ColumnSpecs. */

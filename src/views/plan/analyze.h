@@ -40,7 +40,7 @@ typedef struct Analysis
 	Query *query;		 /* selects all of it, with other views and WITH queries expanded */
 	List *sources;		 /* of Source */
 	List *branches;		 /* of Branch */
-	List *window_levels; /* of Query, innermost first; their windows list the key in one order */
+	List *window_levels; /* of Query, innermost first: those with windows or GROUP BY */
 	Uses *uses;
 
 	/* Set by keys_trace. */
@@ -59,6 +59,7 @@ extern void analyze_refuse(Oid view, const char *reason, const char *remedy);
 extern List *analyze_output_columns(const Analysis *analysis);
 extern List *analyze_window_functions(const Query *level);
 extern WindowClause *analyze_window_of(const Query *level, const WindowFunc *function);
+extern WindowClause *analyze_first_window(const Query *level);
 extern int analyze_depth_of(const Branch *branch, const Query *level);
 
 /* Does each of its rows come from one source row alone? */
@@ -66,6 +67,14 @@ static inline bool
 analyze_is_rowwise(const Analysis *analysis)
 {
 	return analysis->window_levels == NIL;
+}
+
+/* Is it a step whose key is a GROUP BY? */
+static inline bool
+analyze_is_grouped(const Analysis *analysis)
+{
+	return !analyze_is_rowwise(analysis) &&
+		   linitial_node(Query, analysis->window_levels)->groupClause != NIL;
 }
 
 #endif /* STREAM_STATE_VIEWS_ANALYZE_H */

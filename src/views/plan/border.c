@@ -3,8 +3,8 @@
  *		Choosing where the first step of a query ends.
  *
  * The windows are taken in turn, innermost first, and join the step until one has another key, or
- * would be much cheaper in a step of its own.  The choice depends on the query alone, and not on
- * indexes or statistics, because each backend makes it again.
+ * would be much cheaper in a step of its own.  A GROUP BY always has its own.  The choice depends
+ *on the query alone, and not on indexes or statistics, because each backend makes it again.
  */
 #include "postgres.h"
 
@@ -48,6 +48,8 @@ sortings_of(Query *level, const Query *reader)
 	List *sortings = NIL;
 	ListCell *cell;
 
+	if (level->groupClause != NIL)
+		find_sorting(&sortings, level, analyze_first_window(level));
 	foreach(cell, analyze_window_functions(level))
 	{
 		const WindowClause *window = analyze_window_of(level, lfirst(cell));
@@ -142,7 +144,8 @@ border_find(Analysis *analysis)
 		if (next->level != border.level)
 			border = (Border){next->level};
 		border.next = next->window;
-		if (next != first && (!keys_are_shared(analysis, next->level, next->window) ||
+		if (next != first && (first->level->groupClause != NIL || next->level->groupClause != NIL ||
+							  !keys_are_shared(analysis, next->level, next->window) ||
 							  (can_gain && gains_by_border(analysis, first, next))))
 			return border;
 		border.functions = list_concat(border.functions, next->functions);

@@ -3,11 +3,12 @@
  *		Splitting a view into a chain of steps, each of which is simple to keep up to date.
  *
  * A step has one key, and its output has that key and the order, by which upkeep finds rows in its
- * target.  Or else it has no windows at all, and works row by row.  Every step but the last fills a
- * hidden target, which is the only source of the next.
+ * target.  Or else it has no windows or groups, and works row by row.  Every step but the last
+ *fills a hidden target, which is the only source of the next.
  *
- * So a view is split where border.c says that its windows part.  A step whose output lacks the key
- * or the order has them added, and if it was the last, one more step takes them away again.
+ * So a view is split where border.c says that its windows and groups part.  A step whose output
+ *lacks the key or the order has them added, and if it was the last, one more step takes them away
+ *again.
  */
 #include "postgres.h"
 
@@ -16,7 +17,6 @@
 #include "nodes/nodeFuncs.h"
 #include "optimizer/optimizer.h"
 #include "optimizer/tlist.h"
-#include "parser/parse_relation.h"
 #include "parser/parsetree.h"
 
 #include "common/catalog.h"
@@ -51,18 +51,6 @@ drop_constant_keys(const Query *level, WindowClause *window)
 	window->partitionClause = key;
 }
 
-/* Adds to "columns" the Vars of an expression that are not within one of those columns. */
-static bool
-add_needed_columns(Node *node, List **columns)
-{
-	if (node == NULL || list_member(*columns, node))
-		return false;
-	if (!IsA(node, Var))
-		return expression_tree_walker(node, add_needed_columns, columns);
-	*columns = lappend(*columns, node);
-	return false;
-}
-
 static List *
 window_columns(const Query *level, const WindowClause *window)
 {
@@ -74,16 +62,10 @@ window_columns(const Query *level, const WindowClause *window)
 static void
 copy_window(Query *lower, const Query *level, const WindowClause *window)
 {
-	ListCell *cell;
-
 	lfirst(list_nth_cell(lower->windowClause, (int) window->winref - 1)) = copyObjectImpl(window);
 	lower->hasWindowFuncs = true;
-	foreach(cell, list_concat_copy(window->partitionClause, window->orderClause))
-	{
-		const TargetEntry *old = get_sortgroupclause_tle(lfirst(cell), level->targetList);
-
-		tlist_member(old->expr, lower->targetList)->ressortgroupref = old->ressortgroupref;
-	}
+	cut_copy_references(lower, level,
+						list_concat_copy(window->partitionClause, window->orderClause));
 }
 
 /* The planner numbers windows by their place, so those that a half does not use stay as blanks. */
@@ -117,8 +99,7 @@ query_below(Border border)
 		columns = list_concat_unique(columns,
 									 window_columns(level, analyze_window_of(level, lfirst(cell))));
 	columns = list_concat(columns, border.functions);
-	add_needed_columns((Node *) level->targetList, &columns);
-	lower = cut_lower_half(level, columns);
+	lower = cut_lower_half(level, cut_add_needed_columns(columns, (Node *) level->targetList));
 	if (border.functions != NIL)
 		lower->windowClause = blank_windows(list_length(level->windowClause));
 	foreach(cell, border.functions)
@@ -289,10 +270,7 @@ chain_bind(const Analysis *step, Oid input)
 	Analysis *bound;
 
 	Assert(step->step > 0);
-	llast_node(Query, branch->levels)->rtable =
-		list_make1(addRangeTableEntryForSubquery(make_parsestate(NULL), rows,
-												 makeAlias("step", NIL), false, true)
-					   ->p_rte);
+	cut_read_subquery(llast(branch->levels), rows);
 	bound = trace_step(step->whole, step->query);
 	bound->step = step->step;
 	bound->is_hidden = step->is_hidden;

@@ -9,6 +9,7 @@
 #include "postgres.h"
 
 #include "catalog/pg_type.h"
+#include "nodes/nodeFuncs.h"
 #include "parser/parsetree.h"
 #include "utils/fmgroids.h"
 #include "utils/lsyscache.h"
@@ -20,6 +21,8 @@
 #define WHOLE_KEY "recomputes all of the key's rows"
 #define READS_NOTHING "reads nothing"
 #define READS_KEY "reads all of the key's rows"
+#define READS_GROUP "reads the group's rows"
+#define WHOLE_GROUP "recomputes all of the group's aggregates"
 #define FROM_STATE "goes on from the saved state"
 
 static List *
@@ -125,13 +128,19 @@ is_barred(const Analysis *analysis, const Stage *first, const Branch *branch)
 	return false;
 }
 
+static char *
+source_step(const Analysis *analysis, const Branch *branch)
+{
+	if (analysis->step > 0)
+		return psprintf("read step %d", analysis->step);
+	return psprintf("read %s", get_rel_name(branch->source->relid));
+}
+
 static StepCost
 describe_source(const Analysis *analysis, const Pipeline *pipeline, const Branch *branch)
 {
 	const Stage *first = linitial(pipeline->stages);
-	StepCost cost = {analysis->step > 0 ? psprintf("read step %d", analysis->step) :
-										  psprintf("read %s", get_rel_name(branch->source->relid)),
-					 READS_NOTHING, READS_NOTHING};
+	StepCost cost = {source_step(analysis, branch), READS_NOTHING, READS_NOTHING};
 	bool barred = !first->is_rowwise && is_barred(analysis, first, branch);
 	bool has_order = !barred && indexes_source_has_order(analysis, branch);
 
@@ -163,6 +172,13 @@ describe_source(const Analysis *analysis, const Pipeline *pipeline, const Branch
 	return cost;
 }
 
+static bool
+is_time(Oid type)
+{
+	type = getBaseType(type);
+	return type == DATEOID || type == TIMESTAMPOID || type == TIMESTAMPTZOID;
+}
+
 /* Does its state hold all of its input so far? */
 static bool
 collects_values(const Call *call)
@@ -180,14 +196,11 @@ collects_values(const Call *call)
 static bool
 counts_from_newest(const Stage *stage, const Call *call)
 {
-	Oid type;
-
 	if (stage->order == NIL || !order_is_descending(linitial(stage->order)) ||
 		!resume_has_state(call) || call->method == METHOD_OPERATOR ||
 		call->function->winfnoid == F_LAST_VALUE)
 		return false;
-	type = getBaseType(TupleDescAttr(stage->input_desc, STAGE_ORDER(stage))->atttypid);
-	return type == DATEOID || type == TIMESTAMPOID || type == TIMESTAMPTZOID;
+	return is_time(TupleDescAttr(stage->input_desc, STAGE_ORDER(stage))->atttypid);
 }
 
 /* "limited" says that only a key's first rows come this far. */
@@ -238,7 +251,8 @@ describe_target(const Analysis *analysis, const Pipeline *pipeline)
 
 	if (first->is_rowwise)
 		cost.late_row = "writes the rows that differ, which an index finds";
-	if (first->is_rowwise || first->limit.call != NULL || pipeline->position != NIL)
+	if (analyze_is_rowwise(analysis) || analyze_is_grouped(analysis) || first->limit.call != NULL ||
+		pipeline->position != NIL)
 		return cost;
 	cost.late_row = WHOLE_KEY;
 	if (keys_leading_column(analysis) == list_length(analysis->order))
@@ -248,6 +262,63 @@ describe_target(const Analysis *analysis, const Pipeline *pipeline)
 	cost.grows = true;
 	cost.advice = position_advice(analysis);
 	return cost;
+}
+
+/* With a time in its key, a group is taken to stop growing. */
+static bool
+groups_grow(const Analysis *analysis)
+{
+	ListCell *cell;
+
+	foreach(cell, analysis->key)
+	{
+		if (is_time(exprType(lfirst(cell))))
+			return false;
+	}
+	return true;
+}
+
+static StepCost
+describe_group_source(const Analysis *analysis, bool resumes, const Branch *branch)
+{
+	StepCost cost = {source_step(analysis, branch), READS_GROUP, READS_GROUP};
+
+	if (resumes)
+		cost = (StepCost){cost.step, READS_NOTHING,
+						  READS_NOTHING ", but an update or a delete " READS_GROUP};
+	if (!indexes_source_has_whole_key(analysis, branch))
+		cost.advice = indexes_source_sql(analysis, branch);
+	else if (groups_grow(analysis))
+		cost.advice =
+			"If groups grow large, add a time bucket to GROUP BY, and add up the buckets when you read the target.";
+	cost.grows = cost.advice != NULL;
+	return cost;
+}
+
+static List *
+add_group_costs(List *costs, const Analysis *analysis, const Pipeline *pipeline)
+{
+	const Stage *stage = linitial(pipeline->stages);
+	ListCell *cell;
+
+	foreach(cell, analysis->branches)
+	{
+		if (indexes_source_has_key(analysis, lfirst(cell), InvalidOid))
+			costs = add(costs, describe_group_source(analysis, stage->is_group, lfirst(cell)));
+	}
+	foreach(cell, stage->calls)
+	{
+		const char *work =
+			collects_values(lfirst(cell)) ? "goes over the group's values again" : FROM_STATE;
+
+		costs =
+			add(costs, (StepCost){function_step(((Call *) lfirst(cell))->function), work, work});
+	}
+	foreach(cell, pipeline_obstacles(analysis))
+		costs = add(costs, (StepCost){psprintf("compute %s",
+											   get_func_name(lfirst_node(Aggref, cell)->aggfnoid)),
+									  WHOLE_GROUP, WHOLE_GROUP});
+	return add(costs, describe_target(analysis, pipeline));
 }
 
 /* Appends the sources that no target could do with. */
@@ -278,6 +349,8 @@ costs_describe(const Analysis *analysis, const Pipeline *pipeline)
 	ListCell *cell;
 	ListCell *call;
 
+	if (analyze_is_grouped(analysis))
+		return add_group_costs(costs, analysis, pipeline);
 	if (pipeline->hindrance != HINDRANCE_NONE)
 		return list_concat(costs, describe_hindrance(analysis, pipeline->hindrance));
 	foreach(cell, analysis->branches)

@@ -21,6 +21,7 @@
 #include "utils/typcache.h"
 
 #include "common/catalog.h"
+#include "views/plan/bucket.h"
 #include "views/plan/indexes.h"
 #include "views/plan/keys.h"
 #include "views/window/order.h"
@@ -65,6 +66,23 @@ column_serves(Relation index, int n, Node *expression, Node *column, Oid operato
 				 without_relabeling(list_nth(RelationGetIndexExpressions(index), earlier)));
 }
 
+static bool
+column_finds(Relation index, int n, Node *expression, Node *column)
+{
+	return column_serves(index, n, expression, column,
+						 lookup_type_cache(exprType(column), TYPECACHE_EQ_OPR)->eq_opr);
+}
+
+/* Is the nth column of the key a time bucket, which scan.c can find through an index on the time?
+ */
+static bool
+is_bucket(const Wanted *wanted, int n)
+{
+	return analyze_is_grouped(wanted->analysis) && list_nth(wanted->key, n) != NULL &&
+		   bucket_time(list_nth(wanted->key, n)) != NULL &&
+		   bucket_time(list_nth(wanted->analysis->key, n)) != NULL;
+}
+
 /* Which column of the key an index's nth column holds, or -1. */
 static int
 find_key_column(Relation index, int n, const Wanted *wanted)
@@ -72,9 +90,11 @@ find_key_column(Relation index, int n, const Wanted *wanted)
 	for (int i = 0; i < list_length(wanted->key); i++)
 	{
 		Node *column = list_nth(wanted->analysis->key, i);
+		Node *origin = list_nth(wanted->key, i);
 
-		if (column_serves(index, n, list_nth(wanted->key, i), column,
-						  lookup_type_cache(exprType(column), TYPECACHE_EQ_OPR)->eq_opr))
+		if (column_finds(index, n, origin, column) ||
+			(is_bucket(wanted, i) &&
+			 column_finds(index, n, (Node *) bucket_time(origin), (Node *) bucket_time(column))))
 			return i;
 	}
 	return -1;
@@ -243,15 +263,20 @@ char *
 indexes_source_sql(const Analysis *analysis, const Branch *branch)
 {
 	Wanted wanted = in_source(analysis, branch);
+	List *times = NIL;
 	StringInfoData columns;
 	ListCell *cell;
 
 	initStringInfo(&columns);
 	foreach(cell, wanted.key)
 	{
-		if (lfirst(cell) != NULL)
+		if (is_bucket(&wanted, foreach_current_index(cell)))
+			times = list_append_unique(times, bucket_time(lfirst(cell)));
+		else if (lfirst(cell) != NULL)
 			append_source_column(&columns, analysis, branch, lfirst(cell), -1);
 	}
+	foreach(cell, times)
+		append_source_column(&columns, analysis, branch, lfirst(cell), -1);
 	for_each_from(cell, wanted.order, keys_leading_column(analysis))
 	{
 		if (lfirst(cell) == NULL ||

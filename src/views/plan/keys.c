@@ -114,7 +114,7 @@ check_window_columns(Oid view, const Query *level, const WindowClause *window)
 					   "Call the function in FROM.");
 	if (list_length(window->partitionClause) > STORE_MAX_KEY_COLUMNS)
 		analyze_refuse(view, psprintf("Its key has more than %d columns.", STORE_MAX_KEY_COLUMNS),
-					   "Use fewer in PARTITION BY.");
+					   "Use fewer in PARTITION BY, GROUP BY or DISTINCT.");
 	foreach(cell, window->partitionClause)
 	{
 		SortGroupClause *clause = lfirst(cell);
@@ -157,16 +157,23 @@ keys_are_shared(const Analysis *analysis, const Query *level, const WindowClause
 	return count == list_length(analysis->key) && count == list_length(window->partitionClause);
 }
 
+/* For a view that chain.c could not split. */
+static void
+refuse_keys(Oid view)
+{
+	analyze_refuse(
+		view,
+		"It has several keys, and passes an anonymous record or a whole row from one to the next.",
+		NAME_RECORD);
+}
+
 /* Checks that a window has the analysis's key, and lists it in the same order. */
 static void
 align_window(const Analysis *analysis, const Query *level, WindowClause *window)
 {
 	check_window_columns(analysis->view, level, window);
 	if (!keys_are_shared(analysis, level, window))
-		analyze_refuse(
-			analysis->view,
-			"Its windows have different keys, and pass an anonymous record or a whole row from one to the next.",
-			NAME_RECORD);
+		refuse_keys(analysis->view);
 	window->partitionClause = aligned_key(analysis, level, window);
 }
 
@@ -321,10 +328,13 @@ keys_trace(Analysis *analysis)
 	if (analyze_is_rowwise(analysis))
 		return;
 	innermost = linitial(analysis->window_levels);
-	keys_choose(analysis,
-				analyze_window_of(innermost, linitial(analyze_window_functions(innermost))));
+	keys_choose(analysis, analyze_first_window(innermost));
+	check_window_columns(analysis->view, innermost, analyze_first_window(innermost));
 	foreach(cell, analysis->window_levels)
 	{
+		if (lfirst_node(Query, cell)->groupClause != NIL &&
+			list_length(analysis->window_levels) > 1)
+			refuse_keys(analysis->view);
 		foreach(function, analyze_window_functions(lfirst(cell)))
 		{
 			WindowClause *window = analyze_window_of(lfirst(cell), lfirst(function));

@@ -65,7 +65,8 @@ input_expressions(const Query *level, List *key, List *order)
 	columns = lappend(columns, new_row_column());
 	columns = list_concat(columns, get_sortgrouplist_exprs(order, level->targetList));
 	return list_concat_unique(columns,
-							  pull_var_clause((Node *) level->targetList, PVC_RECURSE_WINDOWFUNCS));
+							  pull_var_clause((Node *) level->targetList,
+											  PVC_RECURSE_WINDOWFUNCS | PVC_RECURSE_AGGREGATES));
 }
 
 static void
@@ -95,6 +96,25 @@ can_store_order(const Query *level, const WindowClause *window)
 	return true;
 }
 
+static void
+set_input(Stage *stage, Query *level, List *columns)
+{
+	stage->input = cut_lower_half(level, columns);
+	stage->input_desc = ExecTypeFromTL(stage->input->targetList);
+	for (int i = 0; i < stage->nkeys; i++)
+		stage->key_order = lappend(stage->key_order,
+								   order_ascending(TupleDescAttr(stage->input_desc, i)->atttypid));
+}
+
+static void
+set_output(Stage *stage, Query *level, List *columns)
+{
+	List *output = cut_select_list(columns);
+
+	stage->output_desc = ExecTypeFromTL(output);
+	cut_leave_upper_half(level, stage->output_desc, output);
+}
+
 /* Cuts a stage out of "level", which is changed to read that stage's output. */
 static Stage *
 cut_stage(Query *level, bool resuming)
@@ -103,7 +123,6 @@ cut_stage(Query *level, bool resuming)
 	WindowClause *window = analyze_window_of(level, linitial(functions));
 	Stage *stage = palloc0(sizeof(Stage));
 	List *columns;
-	List *output;
 	ListCell *cell;
 
 	if (!resuming)
@@ -115,17 +134,54 @@ cut_stage(Query *level, bool resuming)
 						  resuming || can_store_order(level, window) ? window->orderClause : NIL);
 	for (int i = 0; i < list_length(stage->order); i++)
 		stage->earlier_columns = bms_add_member(stage->earlier_columns, STAGE_ORDER(stage) + i);
-	stage->input = cut_lower_half(level, columns);
-	stage->input_desc = ExecTypeFromTL(stage->input->targetList);
-	for (int i = 0; i < stage->nkeys; i++)
-		stage->key_order = lappend(stage->key_order,
-								   order_ascending(TupleDescAttr(stage->input_desc, i)->atttypid));
+	set_input(stage, level, columns);
 	foreach(cell, functions)
 		add_call(stage, lfirst(cell), analyze_window_of(level, lfirst(cell)));
+	set_output(stage, level, list_concat_copy(columns, functions));
+	return stage;
+}
 
-	output = cut_select_list(list_concat_copy(columns, functions));
-	stage->output_desc = ExecTypeFromTL(output);
-	cut_leave_upper_half(level, stage->output_desc, output);
+static List *
+aggregates_of(const Query *level)
+{
+	List *aggregates = NIL;
+	ListCell *cell;
+
+	foreach(cell, get_tlist_exprs(level->targetList, true))
+	{
+		if (IsA(lfirst(cell), Aggref))
+			aggregates = lappend(aggregates, lfirst(cell));
+	}
+	return aggregates;
+}
+
+/* The one stage of a GROUP BY.  Unless it resumes, the level goes on grouping the stage's rows. */
+static Stage *
+cut_group_stage(Query *level, bool resuming)
+{
+	List *aggregates = resuming ? aggregates_of(level) : NIL;
+	List *columns = input_expressions(level, level->groupClause, NIL);
+	Stage *stage = palloc0(sizeof(Stage));
+	ListCell *cell;
+
+	stage->nkeys = list_length(level->groupClause);
+	stage->is_group = resuming;
+	set_input(stage, level, columns);
+	foreach(cell, aggregates)
+		stage->calls = lappend(stage->calls, resume_describe_group((Aggref *) cut_read_from_row(
+												 lfirst(cell), stage->input->targetList)));
+	set_output(stage, level, list_concat_copy(columns, aggregates));
+	if (!resuming)
+		return stage;
+
+	level->groupClause = NIL;
+	level->hasAggs = false;
+	foreach(cell, pull_var_clause((Node *) level->targetList, 0))
+	{
+		if (lfirst_node(Var, cell)->varattno <= stage->input_desc->natts)
+			stage->earlier_columns =
+				bms_add_member(stage->earlier_columns, lfirst_node(Var, cell)->varattno - 1);
+	}
 	return stage;
 }
 
@@ -200,13 +256,15 @@ cut_stages(const Analysis *analysis, bool resuming)
 	{
 		Query *level = find_level(pipeline->output, linitial(analysis->branches), 0, lfirst(cell));
 
+		if (level->groupClause != NIL)
+			pipeline->stages = list_make1(cut_group_stage(level, resuming));
 		while (level->hasWindowFuncs && (resuming || pipeline->stages == NIL))
 			pipeline->stages = lappend(pipeline->stages, cut_stage(level, resuming));
 	}
 	return pipeline;
 }
 
-/* The view's window functions that need all of a key's rows at once. */
+/* The step's window functions, or else aggregates, that need all of a key's rows at once. */
 List *
 pipeline_obstacles(const Analysis *analysis)
 {
@@ -216,6 +274,11 @@ pipeline_obstacles(const Analysis *analysis)
 
 	foreach(level, analysis->window_levels)
 	{
+		foreach(cell, aggregates_of(lfirst(level)))
+		{
+			if (resume_describe_group(lfirst(cell)) == NULL)
+				obstacles = lappend(obstacles, lfirst(cell));
+		}
 		foreach(cell, analyze_window_functions(lfirst(level)))
 		{
 			if (resume_describe(lfirst(cell), analyze_window_of(lfirst(level), lfirst(cell))) ==

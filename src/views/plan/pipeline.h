@@ -34,6 +34,7 @@ typedef struct Stage
 	List *key_order;  /* of SortGroupClause: the order in which keys are locked */
 	List *order;	  /* likewise: the ORDER BY */
 	List *calls;	  /* of Call, over the input row */
+	bool is_group;	  /* does it give one row for a key: its last, with the aggregates of all? */
 	bool is_rowwise;  /* has it no key, order or call?  Its markers then keep all columns. */
 	bool looks_ahead; /* can a result depend on later rows? */
 	Bitmapset *earlier_columns; /* those of a row that matter after its results, from 0 */

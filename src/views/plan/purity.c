@@ -21,6 +21,7 @@
 #include "commands/defrem.h"
 #include "nodes/nodeFuncs.h"
 #include "optimizer/optimizer.h"
+#include "optimizer/tlist.h"
 #include "parser/parse_coerce.h"
 #include "utils/builtins.h"
 #include "utils/fmgroids.h"
@@ -252,15 +253,15 @@ check_initial_state(const Check *check, HeapTuple aggregate, AttrNumber column, 
 
 /* Every aggregate that a user creates is labelled immutable, whatever its support functions are. */
 static void
-check_aggregate(const Check *check, const WindowFunc *call)
+check_aggregate(const Check *check, Oid function, List *arguments)
 {
-	HeapTuple tuple = SearchSysCacheCopy1(AGGFNOID, ObjectIdGetDatum(call->winfnoid));
+	HeapTuple tuple = SearchSysCacheCopy1(AGGFNOID, ObjectIdGetDatum(function));
 	Form_pg_aggregate aggregate = (Form_pg_aggregate) GETSTRUCT(tuple);
 	ListCell *cell;
 
-	foreach(cell, uses_support_functions(call->winfnoid))
+	foreach(cell, uses_support_functions(function))
 	{
-		if (!is_immutable(lfirst_oid(cell)) && !is_exempt_call(check, lfirst_oid(cell), call->args))
+		if (!is_immutable(lfirst_oid(cell)) && !is_exempt_call(check, lfirst_oid(cell), arguments))
 			refuse_function(check, lfirst_oid(cell));
 	}
 	check_initial_state(check, tuple, Anum_pg_aggregate_agginitval, aggregate->aggtranstype);
@@ -301,11 +302,38 @@ stand_in(Node *call, List *arguments, const Check *check, bool is_operator)
 	return (Node *) result;
 }
 
+static Node *
+hide_aggregate(Aggref *call, Check *check)
+{
+	List *arguments = list_concat(get_tlist_exprs(call->args, true), call->aggdirectargs);
+	bool is_operator = is_own_stable_function(call->aggfnoid);
+
+	if (!is_operator && !is_exempt_call(check, call->aggfnoid, arguments))
+		check_aggregate(check, call->aggfnoid, arguments);
+	return stand_in((Node *) call, lappend(arguments, call->aggfilter), check, is_operator);
+}
+
+/* Turns state_step into a row of its arguments, which simplifying it would pack out of sight. */
+static Node *
+open_steps(Node *node, void *unused)
+{
+	const FuncExpr *call = (FuncExpr *) node;
+	RowExpr *row;
+
+	if (node == NULL || !IsA(node, FuncExpr) || !is_own_stable_function(call->funcid) ||
+		strcmp(get_func_name(call->funcid), "state_step") != 0)
+		return expression_tree_mutator(node, open_steps, NULL);
+	row = makeNode(RowExpr);
+	row->args = call->args;
+	row->row_typeid = RECORDOID;
+	return (Node *) row;
+}
+
 /* Simplifies one part of a query as the planner would, and then hides its exempt calls. */
 static Node *
 simplify_part(Node *node, Check *check)
 {
-	return hide_exceptions(eval_const_expressions(NULL, node), check);
+	return hide_exceptions(eval_const_expressions(NULL, open_steps(node, NULL)), check);
 }
 
 /*
@@ -330,8 +358,10 @@ hide_exceptions(Node *node, Check *check)
 			return stand_in(node, lappend(list_copy(call->args), call->aggfilter), check,
 							is_operator);
 		if (call->winagg)
-			check_aggregate(check, call);
+			check_aggregate(check, call->winfnoid, call->args);
 	}
+	if (IsA(node, Aggref))
+		return hide_aggregate((Aggref *) node, check);
 	if (IsA(node, FuncExpr) && check->in_operator &&
 		is_own_stable_function(((FuncExpr *) node)->funcid))
 		return stand_in(node, ((FuncExpr *) node)->args, check, true);

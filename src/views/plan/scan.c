@@ -21,6 +21,7 @@
 #include "parser/parsetree.h"
 #include "rewrite/rewriteManip.h"
 
+#include "views/plan/bucket.h"
 #include "views/plan/scan.h"
 
 #define TEST_EQUAL '='
@@ -171,6 +172,19 @@ push_order_down(const Query *level, List *columns, List *clauses)
 	}
 }
 
+/* Repeats the test of a key's column that is a time bucket, in a form that an index on the time
+ * serves. */
+static void
+add_bucket_test(Query *query, Node *column, const Node *test)
+{
+	if (bucket_time(column) == NULL)
+		return;
+	if (IsA(test, NullTest))
+		AddQual(query, make_null_test(bucket_time(column), TEST_NULL));
+	else
+		AddQual(query, bucket_range(column, lsecond(((const OpExpr *) test)->args)));
+}
+
 /* The planner does not know that IS NULL fixes a column, so an index's order needs it sorted by. */
 static Query *
 make_query(const Lookup *lookup, const char *tests)
@@ -182,11 +196,15 @@ make_query(const Lookup *lookup, const char *tests)
 	{
 		TargetEntry *entry = column_entry(query, lookup, i);
 		SortGroupClause *clause = copyObject(list_nth_node(SortGroupClause, lookup->clauses, i));
+		Node *test = NULL;
 
 		if (i < ntests && (tests[i] == TEST_NULL || tests[i] == TEST_NOT_NULL))
-			AddQual(query, make_null_test(entry->expr, tests[i]));
+			test = make_null_test(entry->expr, tests[i]);
 		else if (i < ntests)
-			AddQual(query, make_comparison(entry->expr, tests[i], clause, i));
+			test = make_comparison(entry->expr, tests[i], clause, i);
+		AddQual(query, test);
+		if (list_length(lookup->columns) == lookup->nkeys)
+			add_bucket_test(query, (Node *) entry->expr, test);
 		if (list_length(lookup->columns) > lookup->nkeys && (i >= ntests || tests[i] != TEST_EQUAL))
 		{
 			clause->tleSortGroupRef = entry->ressortgroupref = entry->resno;

@@ -189,9 +189,9 @@ static bool
 brings_type(const Node *node)
 {
 	return IsA(node, Var) || IsA(node, Const) || IsA(node, FuncExpr) || IsA(node, OpExpr) ||
-		   IsA(node, WindowFunc) || IsA(node, RowExpr) || IsA(node, ArrayExpr) ||
-		   IsA(node, CoerceViaIO) || IsA(node, CoerceToDomain) || IsA(node, RelabelType) ||
-		   IsA(node, ArrayCoerceExpr) || IsA(node, ConvertRowtypeExpr);
+		   IsA(node, WindowFunc) || IsA(node, Aggref) || IsA(node, RowExpr) ||
+		   IsA(node, ArrayExpr) || IsA(node, CoerceViaIO) || IsA(node, CoerceToDomain) ||
+		   IsA(node, RelabelType) || IsA(node, ArrayCoerceExpr) || IsA(node, ConvertRowtypeExpr);
 }
 
 static void
@@ -209,7 +209,7 @@ add_result_type(Uses *uses, Node *node)
 static bool
 add_converted(Node *node, Uses *uses)
 {
-	if (node != NULL && IsA(node, List))
+	if (node != NULL && (IsA(node, List) || IsA(node, TargetEntry) || IsA(node, SortGroupClause)))
 		return expression_tree_walker(node, add_converted, uses);
 	if (node != NULL)
 		uses->converted = uses_add_type(uses->converted, exprType(node));

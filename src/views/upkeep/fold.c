@@ -191,6 +191,8 @@ flush(Fold *fold, bool pending_too)
 
 		if (pending_too || !link->step->stage->looks_ahead)
 			step_finish(link->step);
+		if (pending_too && link->step->stage->is_group)
+			step_emit_group(link->step);
 		if (tuplestore_tuple_count(link->step->results) == 0)
 			continue;
 		if (link->next == NULL)
@@ -230,6 +232,8 @@ fold_find_pending(const Fold *fold, Values *position)
 	{
 		const Step *step = fold->links[i].step;
 
+		if (step->stage->is_group)
+			return rows_last(step->rows) != NULL;
 		if (step->rows->current < step->rows->end)
 		{
 			*position =

@@ -1,6 +1,6 @@
 /*
  * rowwise.c
- *		The upkeep of a step that has no windows, and so works row by row.
+ *		The upkeep of a step that has no key, and so works row by row.
  *
  * Such a step has no state and reads no source.  A new row is inserted, and a marker deletes one
  *row that has its values.  So each change must come exactly once; collect.c has the target rebuilt

@@ -1,6 +1,6 @@
 /*
  * rowwise.h
- *		The upkeep of a step that has no windows, and so works row by row.
+ *		The upkeep of a step that has no key, and so works row by row.
  */
 #ifndef STREAM_STATE_VIEWS_UPKEEP_ROWWISE_H
 #define STREAM_STATE_VIEWS_UPKEEP_ROWWISE_H

@@ -10,6 +10,8 @@
  * the rows of one position together or not at all, so that the position of the first pending row
  * divides the target's rows into those that are final and those that are not.
  *
+ * A stage that groups takes rows in any order.  Its one row is always pending.
+ *
  * A stage with a limit closes when a row's rank passes it, and then takes no more rows.
  */
 #include "postgres.h"
@@ -77,8 +79,9 @@ step_follows(Step *step, const TupleTableSlot *row)
 {
 	const Row *last = rows_last(step->rows);
 
-	return last == NULL || order_compare(step->rows->order, last->position,
-										 order_values(row, STAGE_ORDER(step->stage))) < 0;
+	return last == NULL || step->stage->is_group ||
+		   order_compare(step->rows->order, last->position,
+						 order_values(row, STAGE_ORDER(step->stage))) < 0;
 }
 
 /* The oldest row that the state has to hold.  The last one is always needed, by step_follows. */
@@ -109,6 +112,12 @@ set_result(Step *step, int column, Datum value)
 	step->result.values[column] = value;
 }
 
+static bool
+wants_each_row(const Step *step)
+{
+	return !step->quiet && !step->stage->is_group;
+}
+
 /* Computes the current row's results.  Returns false if the row is past the limit. */
 static bool
 compute_row(Step *step)
@@ -124,7 +133,8 @@ compute_row(Step *step)
 		set_result(step, i, row->columns.values[i]);
 	forboth(resumer, step->resumers, call, stage->calls)
 	{
-		Datum value = resume_step(lfirst(resumer), !step->quiet, &step->result.isnull[column]);
+		Datum value =
+			resume_step(lfirst(resumer), wants_each_row(step), &step->result.isnull[column]);
 
 		if (lfirst(call) == stage->limit.call && DatumGetInt64(value) > stage->limit.highest)
 			return false;
@@ -144,7 +154,7 @@ emit_rows(Step *step, int64 end)
 	{
 		CHECK_FOR_INTERRUPTS();
 		step->closed = !compute_row(step);
-		if (!step->closed && !step->quiet)
+		if (!step->closed && wants_each_row(step))
 			tuplestore_putvalues(step->results, step->stage->output_desc, step->result.values,
 								 step->result.isnull);
 		rows->current = step->closed ? rows->end : rows->current + 1;
@@ -202,6 +212,32 @@ void
 step_finish(Step *step)
 {
 	emit_rows(step, step->rows->end);
+}
+
+/* Lets out the row of a stage that groups, unless the key has no rows. */
+void
+step_emit_group(Step *step)
+{
+	const Row *last = rows_last(step->rows);
+	int column = step->stage->input_desc->natts;
+	MemoryContext previous;
+	ListCell *cell;
+
+	if (last == NULL)
+		return;
+	previous = MemoryContextSwitchTo(step->row_context);
+	memcpy(step->result.values, last->columns.values, column * sizeof(Datum));
+	memcpy(step->result.isnull, last->columns.isnull, column * sizeof(bool));
+	foreach(cell, step->resumers)
+	{
+		step->result.values[column] =
+			resume_aggregate_result(lfirst(cell), &step->result.isnull[column]);
+		column++;
+	}
+	tuplestore_putvalues(step->results, step->stage->output_desc, step->result.values,
+						 step->result.isnull);
+	MemoryContextSwitchTo(previous);
+	MemoryContextReset(step->row_context);
 }
 
 static bool

@@ -33,6 +33,7 @@ extern void step_reset(Step *step);
 extern bool step_follows(Step *step, const TupleTableSlot *row);
 extern void step_add(Step *step, Values row);
 extern void step_finish(Step *step);
+extern void step_emit_group(Step *step);
 extern int64 step_count_rows(const Step *step);
 extern void step_save(Step *step, StringInfo out);
 extern void step_load(Step *step, StringInfo in);

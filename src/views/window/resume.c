@@ -11,10 +11,12 @@
  */
 #include "postgres.h"
 
+#include "catalog/pg_aggregate.h"
 #include "catalog/pg_proc.h"
 #include "executor/executor.h"
 #include "miscadmin.h"
 #include "optimizer/optimizer.h"
+#include "optimizer/tlist.h"
 #include "utils/acl.h"
 #include "utils/datum.h"
 #include "utils/fmgroids.h"
@@ -167,9 +169,9 @@ reset_aggregate(Resumer *resumer)
 	accumulator_reset(resumer->accumulator);
 }
 
-/* Adds the rows that have entered the frame, and gives the result. */
-static Datum
-step_aggregate(Resumer *resumer, bool *isnull)
+/* Adds the rows that have entered the frame. */
+static void
+add_rows(Resumer *resumer)
 {
 	for (; resumer->tail < resumer->frame.tail; resumer->tail++)
 	{
@@ -177,7 +179,13 @@ step_aggregate(Resumer *resumer, bool *isnull)
 		if (!frame_excludes(&resumer->frame, resumer->tail))
 			accumulator_add(resumer->accumulator, rows_focus(resumer->rows, resumer->tail));
 	}
-	return accumulator_result(resumer->accumulator, isnull);
+}
+
+static Datum
+step_aggregate(Resumer *resumer, bool *isnull)
+{
+	add_rows(resumer);
+	return resume_aggregate_result(resumer, isnull);
 }
 
 /* Takes out the rows that have left the frame, or returns false if that cannot be done. */
@@ -440,6 +448,30 @@ resume_describe(WindowFunc *function, const WindowClause *window)
 	return describe(call, window) ? call : NULL;
 }
 
+/* The same for an aggregate of a GROUP BY, which runs as one over a frame of all rows so far. */
+Call *
+resume_describe_group(const Aggref *aggregate)
+{
+	WindowClause window = {.frameOptions = FRAMEOPTION_ROWS |
+										   FRAMEOPTION_START_UNBOUNDED_PRECEDING |
+										   FRAMEOPTION_END_CURRENT_ROW};
+	WindowFunc *function = makeNode(WindowFunc);
+	Call *call;
+
+	if (aggregate->aggkind != AGGKIND_NORMAL || aggregate->aggorder != NIL ||
+		aggregate->aggdistinct != NIL || aggregate->aggvariadic)
+		return NULL;
+	function->winfnoid = aggregate->aggfnoid;
+	function->wintype = aggregate->aggtype;
+	function->wincollid = aggregate->aggcollid;
+	function->inputcollid = aggregate->inputcollid;
+	function->args = get_tlist_exprs(aggregate->args, false);
+	function->aggfilter = aggregate->aggfilter;
+	function->winagg = true;
+	call = resume_describe(function, &window);
+	return call != NULL && call->method == METHOD_RUNNING_AGGREGATE ? call : NULL;
+}
+
 bool
 resume_has_state(const Call *call)
 {
@@ -505,9 +537,18 @@ resume_step(Resumer *resumer, bool wanted, bool *isnull)
 {
 	frame_advance(&resumer->frame);
 	*isnull = true;
-	if (!wanted && !resume_has_state(resumer->call))
-		return (Datum) 0;
-	return methods[resumer->call->method].step(resumer, isnull);
+	if (!wanted && resumer->call->method == METHOD_RUNNING_AGGREGATE)
+		add_rows(resumer);
+	else if (wanted || resume_has_state(resumer->call))
+		return methods[resumer->call->method].step(resumer, isnull);
+	return (Datum) 0;
+}
+
+/* An aggregate's result for the last row that it has stepped to. */
+Datum
+resume_aggregate_result(Resumer *resumer, bool *isnull)
+{
+	return accumulator_result(resumer->accumulator, isnull);
 }
 
 /* The first row that results from the current row's on can depend on, given the state. */

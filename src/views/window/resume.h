@@ -35,6 +35,7 @@ typedef struct Call
 typedef struct Resumer Resumer;
 
 extern Call *resume_describe(WindowFunc *function, const WindowClause *window);
+extern Call *resume_describe_group(const Aggref *aggregate);
 extern bool resume_has_state(const Call *call);
 extern List *resume_earlier_columns(const Call *call);
 
@@ -42,6 +43,7 @@ extern Resumer *resume_create(const Call *call, Rows *rows);
 extern void resume_reset(Resumer *resumer);
 extern bool resume_is_ready(Resumer *resumer, int64 row);
 extern Datum resume_step(Resumer *resumer, bool wanted, bool *isnull);
+extern Datum resume_aggregate_result(Resumer *resumer, bool *isnull);
 extern int64 resume_first_needed(const Resumer *resumer);
 extern void resume_save(Resumer *resumer, int64 first, StringInfo out);
 extern void resume_load(Resumer *resumer, StringInfo in);
