@@ -32,6 +32,7 @@
 #include "hooks.h"
 #include "objects/citus.h"
 #include "objects/ddl.h"
+#include "objects/dump.h"
 #include "objects/restore.h"
 #include "store/memory/arena.h"
 #include "store/memory/registry.h"
@@ -247,6 +248,7 @@ on_process_utility(PlannedStmt *plan, const char *query, bool read_only_tree,
 
 	if (context == PROCESS_UTILITY_TOPLEVEL)
 		restore_begin_statement(plan, params); /* the rest ask whether it is a dump's */
+	plan = dump_adapt_statement(plan);
 	commands_check(plan->utilityStmt);
 	spill_before_statement(plan->utilityStmt);
 	ddl_begin_statement(&statement, plan->utilityStmt, context);

@@ -12,6 +12,7 @@
 #include "postgres.h"
 
 #include "catalog/namespace.h"
+#include "parser/parse_func.h"
 #include "parser/parsetree.h"
 #include "tcop/pquery.h"
 #include "tcop/utility.h"
@@ -107,4 +108,33 @@ bool
 dump_is_loading(Oid relid)
 {
 	return dump_is_running() && loaded == relid;
+}
+
+/* Is this one of the extension's functions, under arguments that it no longer has? */
+static bool
+has_former_arguments(ObjectWithArgs *function)
+{
+	return list_length(function->objname) == 2 &&
+		   strcmp(strVal(linitial(function->objname)), "stream_state") == 0 &&
+		   !OidIsValid(LookupFuncWithArgs(OBJECT_ROUTINE, function, true));
+}
+
+/*
+ * A dump names a function with its arguments, to which a later version may have added.  Returns the
+ * statement or, for such a GRANT or REVOKE, a copy that goes by the function's name alone.
+ */
+PlannedStmt *
+dump_adapt_statement(PlannedStmt *plan)
+{
+	const GrantStmt *grant = (const GrantStmt *) plan->utilityStmt;
+	ObjectWithArgs *function;
+
+	if (!IsA(grant, GrantStmt) || !dump_is_running() || grant->objtype != OBJECT_FUNCTION ||
+		grant->targtype != ACL_TARGET_OBJECT || !has_former_arguments(linitial(grant->objects)))
+		return plan;
+	plan = copyObject(plan);
+	function = linitial(((GrantStmt *) plan->utilityStmt)->objects);
+	function->objargs = function->objfuncargs = NIL;
+	function->args_unspecified = true;
+	return plan;
 }

@@ -23,5 +23,6 @@ extern DumpStep dump_begin_statement(const PlannedStmt *plan, ParamListInfo para
 extern bool dump_is_running(void);
 extern bool dump_sent(CommandTag command);
 extern bool dump_is_loading(Oid relid);
+extern PlannedStmt *dump_adapt_statement(PlannedStmt *plan);
 
 #endif /* STREAM_STATE_DUMP_H */

@@ -155,6 +155,7 @@ $release->sql(
 	  REVOKE EXECUTE ON FUNCTION stream_state.create_store, stream_state.alter_store FROM PUBLIC;
 	  GRANT EXECUTE ON FUNCTION stream_state.create_store TO keeper WITH GRANT OPTION;
 	  GRANT EXECUTE ON FUNCTION stream_state.alter_store TO keeper}, 'guarded');
+$release->command_ok([ 'pg_dump', '--no-sync', "--file=$dumps/former", 'guarded' ], 'a dump with grants on functions');
 $release->stop;
 $release->backup_fs_cold('data');
 
@@ -331,6 +332,9 @@ note 'an update at once, which may have to wait for the prepared transactions';
 	$node->sql('CREATE DATABASE copy');
 	$node->sql("\\i $dumps/guarded", 'copy');
 	is($node->sql($rights, 'copy'), "f|t|t\nf|t|f", 'keeps that too');
+	$node->sql('CREATE DATABASE former');
+	$node->sql("\\i $dumps/former", 'former');
+	is($node->sql($rights, 'former'), "f|t|t\nf|t|f", "and so does the release's, which names their former arguments");
 	$node->stop;
 }
 
