@@ -17,6 +17,7 @@ FROM unnest(ARRAY[
   'SELECT k, v, lag(ROW(v)) OVER (PARTITION BY k) IS NULL AS first, lead(v) OVER (PARTITION BY v) FROM e',
   'SELECT s::text FROM (SELECT k + 1, lag(v) OVER (PARTITION BY k) FROM e) s',
   'SELECT v, lag(v) OVER (PARTITION BY v) FROM e',
+  'SELECT FROM e',
   'SELECT sum(v) FROM e',
   'SELECT k, sum(v) FROM e GROUP BY ROLLUP (k)',
   'SELECT k, sum(v * random()) FROM e GROUP BY k',

@@ -244,6 +244,8 @@ chain_split(const Analysis *whole)
 	ListCell *level;
 	ListCell *cell;
 
+	if (query->targetList == NIL)
+		analyze_refuse(whole->view, "It has no columns.", "Select at least one.");
 	foreach(level, analyze_step(whole, query)->window_levels)
 	{
 		foreach(cell, lfirst_node(Query, level)->windowClause)
