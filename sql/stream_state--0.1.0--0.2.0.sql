@@ -1,5 +1,10 @@
 \echo Use "ALTER EXTENSION stream_state UPDATE" to load this file. \quit
 
+ALTER FUNCTION state_age() SUPPORT stream_state.current_support;
+
+-- Users may be able to create operators in the extension's schema, and none of those must run here.
+SET LOCAL search_path = pg_catalog, pg_temp;
+
 -- The argument "grace", and the default of max_ahead
 
 ALTER FUNCTION stream_state.alter_store RENAME TO former_alter_store;
@@ -126,8 +131,6 @@ COMMENT ON TABLE stream_state.upkeep_events IS 'internal: stays empty, and holds
 CREATE CONSTRAINT TRIGGER upkeep AFTER INSERT ON stream_state.upkeep_events
 INITIALLY DEFERRED FOR EACH ROW EXECUTE FUNCTION stream_state.run_upkeep();
 
-ALTER FUNCTION state_age() SUPPORT stream_state.current_support;
-
 CREATE FUNCTION stream_state.lock_by_name(name text, schema text)
 RETURNS regclass LANGUAGE c VOLATILE PARALLEL UNSAFE AS 'MODULE_PATHNAME', 'naming_lock_by_name';
 COMMENT ON FUNCTION stream_state.lock_by_name IS 'finds and locks the store or queue of a planned call';
@@ -146,5 +149,22 @@ COMMENT ON FUNCTION stream_state.value_hash IS 'internal: what a delay queue ind
 CREATE FUNCTION stream_state.index_delay(regclass)
 RETURNS void
 AS 'MODULE_PATHNAME', 'delay_index' LANGUAGE c STRICT;
-SELECT stream_state.index_delay(tgrelid) FROM pg_catalog.pg_trigger WHERE tgname = 'stream_state_delay';
+
+-- Anybody can give a trigger this name, so one table must not stop the update.
+DO $$
+DECLARE
+    queue regclass;
+BEGIN
+    FOR queue IN
+        SELECT tgrelid FROM pg_trigger JOIN pg_class c ON c.oid = tgrelid
+        WHERE tgname = 'stream_state_delay' AND tgfoid = 'stream_state.delay_row_written'::regproc
+          AND relpersistence <> 't'
+    LOOP
+        BEGIN
+            PERFORM stream_state.index_delay(queue);
+        EXCEPTION WHEN syntax_error_or_access_rule_violation OR object_not_in_prerequisite_state THEN
+            RAISE WARNING 'could not index delay queue %: %', queue, SQLERRM;
+        END;
+    END LOOP;
+END $$;
 DROP FUNCTION stream_state.index_delay;

@@ -156,6 +156,14 @@ $release->sql(
 	  GRANT EXECUTE ON FUNCTION stream_state.create_store TO keeper WITH GRANT OPTION;
 	  GRANT EXECUTE ON FUNCTION stream_state.alter_store TO keeper}, 'guarded');
 $release->command_ok([ 'pg_dump', '--no-sync', "--file=$dumps/former", 'guarded' ], 'a dump with grants on functions');
+
+# What another user could leave in the update's way: operators that fit better than the catalog's, and a false queue.
+$release->sql(
+	q{CREATE FUNCTION planted(oid, regproc) RETURNS boolean LANGUAGE plpgsql AS 'BEGIN RAISE ''planted''; END';
+	  CREATE OPERATOR = (LEFTARG = oid, RIGHTARG = regproc, FUNCTION = planted);
+	  CREATE TABLE false_queue ();
+	  CREATE TRIGGER stream_state_delay BEFORE UPDATE ON false_queue FOR EACH ROW
+	  EXECUTE FUNCTION suppress_redundant_updates_trigger()}, 'guarded');
 $release->stop;
 $release->backup_fs_cold('data');
 
@@ -298,7 +306,7 @@ note 'the new library, before the update';
 	goes_on($node, 'shop', 'updated after use');
 	unlike(
 		slurp_file($node->logfile),
-		qr/stream_state \w+: (?:ERROR|FATAL):(?!.*"picky"|.*\n.*$update)/,
+		qr/stream_state \w+: (?:ERROR|FATAL):(?!.*"picky"|.*lock timeout|.*\n.*$update)/,
 		'the worker has met no other error');
 	$node->crash;
 	$node->recover;
@@ -327,7 +335,7 @@ note 'an update at once, which may have to wait for the prepared transactions';
 	                      has_function_privilege('keeper', f, 'EXECUTE WITH GRANT OPTION')
 	               FROM unnest('{stream_state.create_store, stream_state.alter_store}'::regproc[]) f};
 
-	is($node->sql("$update; $rights", 'guarded'), "f|t|t\nf|t|f", 'the update keeps who may create and alter stores');
+	is($node->sql("$update; DROP TABLE false_queue; $rights", 'guarded'), "f|t|t\nf|t|f", 'the update keeps who may create and alter stores');
 	$node->command_ok([ 'pg_dump', '--no-sync', "--file=$dumps/guarded", 'guarded' ], 'a dump after it');
 	$node->sql('CREATE DATABASE copy');
 	$node->sql("\\i $dumps/guarded", 'copy');

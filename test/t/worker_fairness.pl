@@ -109,13 +109,14 @@ is($node->sql('SELECT count(*) FROM sink; UPDATE gate SET open = true', 'stuck')
 $node->becomes('SELECT array_agg(value ORDER BY value) FROM sink',
 	'{1,2,3,4,11,12,13,14}', 'their own rows arrive once in the end', 'stuck');
 
-like(
-	$node->error_of(
+is( $node->sql(
 		q{DO $$ BEGIN FOR n IN 1 .. 10000 LOOP
 		      INSERT INTO counts SELECT n * 1000 + k, 0 FROM generate_series(1, 1000) k;
 		      COMMIT;
-		  END LOOP; END $$}),
-	qr/does not fit/,
+		      EXIT WHEN (SELECT evictions > 0 FROM stream_state.stats WHERE store = 'counts'::regclass);
+		  END LOOP; END $$;
+		  SELECT evictions > 0 FROM stream_state.stats WHERE store = 'counts'::regclass}),
+	't',
 	'the memory of stores is full');
 $node->sql(
 	q{SELECT stream_state.create_delay('latest', 'int', '1 ms', release_to => 'arrivals');

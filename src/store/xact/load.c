@@ -247,10 +247,19 @@ wait_for_worker(const Store *store)
 static bool
 worker_wants_a_turn(const Store *store)
 {
-	LockDatabaseObject(RelationRelationId, store->relid, STORE_LOCK_CONVERT, ShareLock);
-	UnlockDatabaseObject(RelationRelationId, store->relid, STORE_LOCK_CONVERT, ShareLock);
-	return clock_monotonic() - (int64) pg_atomic_read_u64(&store->priv->registered->blocked_at) <
-		   CONVERSION_PATIENCE;
+	LOCKTAG tag;
+	bool is_under_way;
+
+	SET_LOCKTAG_OBJECT(tag, MyDatabaseId, RelationRelationId, store->relid, STORE_LOCK_CONVERT);
+	is_under_way = LockAcquire(&tag, ShareLock, false, true) == LOCKACQUIRE_NOT_AVAIL;
+	if (is_under_way)
+		LockAcquire(&tag, ShareLock, false, false);
+	LockRelease(&tag, ShareLock, false);
+
+	/* If something else is in the worker's way, polling could hide a deadlock. */
+	return is_under_way &&
+		   clock_monotonic() - (int64) pg_atomic_read_u64(&store->priv->registered->blocked_at) <
+			   CONVERSION_PATIENCE;
 }
 
 /* It is best left to the worker, whose work no cancel here can discard. */

@@ -5,8 +5,8 @@
  * An aggregate's deserializer trusts its input, since SQL cannot call it.  But a target's owner can
  * put any bytes into a state.  So the bytes are followed by a seal: a digest of a secret, the
  * aggregate and themselves.  The secret is the random one in the control file, which a standby
- * shares, and which no function shows and no dump holds.  Only half of the digest is kept, so that
- * it cannot be extended to cover more bytes.
+ * shares, and which no dump holds and only a role that may read the server's files can see.  Only
+ *half of the digest is kept, so that it cannot be extended to cover more bytes.
  */
 #include "postgres.h"
 
