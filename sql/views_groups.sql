@@ -73,4 +73,20 @@ SELECT pg_temp.try(q) FROM unnest(ARRAY[
   'UPDATE e SET k = 4 WHERE k = 3',
   'DELETE FROM e',
   'INSERT INTO e (k, v) VALUES (1, 3)']) q;
+
+-- A key that repeats a column is not one that has another in its place.
+CREATE TABLE twice (id int, k int, j int);
+CREATE INDEX ON twice (k, id);
+INSERT INTO twice SELECT n, n % 2, n % 3 FROM generate_series(1, 12) n;
+CREATE VIEW two_keys AS SELECT id, a, j, count(*) OVER (PARTITION BY a, b ORDER BY id) AS by_k,
+       count(*) OVER (PARTITION BY a, j ORDER BY id) AS by_both FROM (SELECT *, k AS a, k AS b FROM twice) s;
+CREATE VIEW repeated AS SELECT k, k AS again, count(*) FROM twice GROUP BY 1, 2;
+CREATE VIEW sorted AS SELECT * FROM twice ORDER BY k, id DESC;
+CREATE VIEW counted AS SELECT k, count(*), max(id) FROM sorted GROUP BY k;
+CREATE VIEW latest AS SELECT DISTINCT ON (k) k, id FROM sorted;
+CREATE VIEW listed AS SELECT k, array_agg(id) FROM sorted GROUP BY k;
+CREATE VIEW flagged AS SELECT k, grouping(k) FROM twice GROUP BY k;
+SELECT pg_temp.try(format('SELECT stream_state.materialize(%L, %L)', v, v || '_now'))
+FROM unnest('{two_keys,repeated,counted,latest,listed,flagged}'::text[]) v;
+SELECT pg_temp.try('INSERT INTO twice VALUES (0, 1, 1), (13, 1, 2)');
 DROP SCHEMA views_groups CASCADE;

@@ -15,6 +15,7 @@
 #include "miscadmin.h"
 #include "nodes/nodeFuncs.h"
 #include "optimizer/optimizer.h"
+#include "parser/parse_coerce.h"
 #include "parser/parsetree.h"
 #include "rewrite/rewriteHandler.h"
 #include "rewrite/rewriteManip.h"
@@ -149,12 +150,20 @@ table_entries(Oid view, const Query *level, Node *item, List *entries)
 	return entries;
 }
 
+static bool
+calls_grouping(Node *node, void *unused)
+{
+	return node != NULL &&
+		   (IsA(node, GroupingFunc) || expression_tree_walker(node, calls_grouping, NULL));
+}
+
 static void
 check_clauses(Oid view, const Query *level)
 {
-	if (level->groupingSets != NIL)
+	if (level->groupingSets != NIL ||
+		calls_grouping((Node *) list_make2(level->targetList, level->havingQual), NULL))
 		analyze_refuse(
-			view, "It has GROUPING SETS, ROLLUP or CUBE.",
+			view, "It has GROUPING, GROUPING SETS, ROLLUP or CUBE.",
 			"Group by all of the columns, and add up the groups when you read the target.");
 	if ((level->hasAggs || level->havingQual != NULL) && level->groupClause == NIL)
 		analyze_refuse(view, "It has an aggregate without GROUP BY.",
@@ -329,10 +338,43 @@ check_level(Analysis *analysis, Query *level, const Branch *above, bool forked)
 					   "move to FROM, with LATERAL.");
 }
 
-/* Simplifies the levels that lead to a table, innermost first, unless they are to be refused. */
+/* Is there an aggregate with no ORDER BY, other than a built-in one that sums up or picks a number
+ * or a time? */
+static bool
+may_follow_input_order(Node *node, void *unused)
+{
+	const Aggref *call = (const Aggref *) node;
+
+	if (node == NULL)
+		return false;
+	if (!IsA(node, Aggref))
+		return expression_tree_walker(node, may_follow_input_order, NULL);
+	return call->aggorder == NIL && call->aggdistinct == NIL &&
+		   (call->aggfnoid >= FirstNormalObjectId ||
+			strchr("BDNT", TypeCategory(call->aggtype)) == NULL);
+}
+
+/* SQL does not promise that a subquery's order reaches the query around it, but people rely on it.
+ */
 static void
+check_sorted_input(Oid view, const Query *level)
+{
+	if ((level->hasDistinctOn &&
+		 list_length(level->sortClause) <= list_length(level->distinctClause)) ||
+		may_follow_input_order((Node *) list_make2(level->targetList, level->havingQual), NULL))
+		analyze_refuse(view,
+					   "Its DISTINCT ON or an aggregate relies on the ORDER BY of a subquery.",
+					   "Move the ORDER BY beside the DISTINCT ON, or into the aggregate's call.");
+}
+
+/*
+ * Simplifies the levels that lead to a table, innermost first, unless they are to be refused.
+ * Returns whether an ORDER BY sorts the level's rows.
+ */
+static bool
 simplify_levels(Oid view, Query *level)
 {
+	bool is_sorted = false;
 	ListCell *cell;
 
 	check_stack_depth();
@@ -342,11 +384,16 @@ simplify_levels(Oid view, Query *level)
 
 		if (entry->rtekind == RTE_SUBQUERY && !entry->lateral &&
 			reads_table((Node *) entry->subquery, NULL))
-			simplify_levels(view, entry->subquery);
+			is_sorted |= simplify_levels(view, entry->subquery);
 	}
 	check_clauses(view, level);
+	if (is_sorted)
+		check_sorted_input(view, level);
+	is_sorted = level->distinctClause == NIL &&
+				(level->sortClause != NIL || (is_sorted && level->groupClause == NIL));
 	if (!level->hasSubLinks)
 		simplify_level(level);
+	return is_sorted;
 }
 
 /*

@@ -148,12 +148,32 @@ aligned_key(const Analysis *analysis, const Query *level, const WindowClause *wi
 	return aligned;
 }
 
-/* Has a window the analysis's key? */
+/* Is an expression of a level one of the columns of the analysis's key? */
+static bool
+is_in_key(const Analysis *analysis, const Query *level, Node *expression)
+{
+	ListCell *cell;
+
+	foreach(cell, analysis->key)
+	{
+		if (find_column(analysis, lfirst(cell), level, list_make1(expression)) >= 0)
+			return true;
+	}
+	return false;
+}
+
+/* Has a window the analysis's key?  Counting is not enough, since a key can repeat a column. */
 bool
 keys_are_shared(const Analysis *analysis, const Query *level, const WindowClause *window)
 {
 	int count = list_length(aligned_key(analysis, level, window));
+	ListCell *cell;
 
+	foreach(cell, get_sortgrouplist_exprs(window->partitionClause, level->targetList))
+	{
+		if (!is_in_key(analysis, level, lfirst(cell)))
+			return false;
+	}
 	return count == list_length(analysis->key) && count == list_length(window->partitionClause);
 }
 

@@ -32,6 +32,25 @@ add_aggregates(Node *node, List **columns)
 	return false;
 }
 
+/* The GROUP BY of a level, with each expression once. */
+static List *
+distinct_groups(const Query *level)
+{
+	List *expressions = NIL;
+	List *clauses = NIL;
+	ListCell *cell;
+
+	foreach(cell, level->groupClause)
+	{
+		Node *expression = get_sortgroupclause_expr(lfirst(cell), level->targetList);
+
+		if (!list_member(expressions, expression))
+			clauses = lappend(clauses, lfirst(cell));
+		expressions = lappend(expressions, expression);
+	}
+	return clauses;
+}
+
 static void
 lower_grouping(Query *level)
 {
@@ -45,8 +64,8 @@ lower_grouping(Query *level)
 	add_aggregates(above, &columns);
 	lower = cut_lower_half(level, cut_add_needed_columns(columns, above));
 	lower->hasAggs = level->hasAggs;
-	lower->groupClause = level->groupClause;
-	cut_copy_references(lower, level, level->groupClause);
+	lower->groupClause = distinct_groups(level);
+	cut_copy_references(lower, level, lower->groupClause);
 
 	cut_read_subquery(level, lower);
 	level->targetList = (List *) cut_read_from_row((Node *) level->targetList, lower->targetList);
