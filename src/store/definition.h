@@ -68,6 +68,8 @@ typedef struct StorePrivate
 	Oid checked_user;			/* access.c; good while "epoch" is current */
 	uint64 read_in;				/* reader.c */
 	int64 first_later_xid;		/* reader.c; good while "read_in" is current */
+	uint64 listed_in;			/* reader.c */
+	struct RunSet *listed;		/* reader.c; good while "listed_in" is current */
 	struct _SPI_plan *delivery; /* deliver.c */
 } StorePrivate;
 

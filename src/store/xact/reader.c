@@ -239,18 +239,57 @@ look_up_in_table(const SnapshotReader *reader, KeyTable *table, const Writer *wr
 	return copy.known ? ANSWER_FOUND : ANSWER_COLD;
 }
 
+/* Do two snapshots see the same transactions?  On a standby, those that run are all in "subxip". */
+static bool
+snapshots_agree(Snapshot a, Snapshot b)
+{
+	return a->xmax == b->xmax && a->xcnt == b->xcnt && a->subxcnt == b->subxcnt &&
+		   (a->xcnt == 0 || memcmp(a->xip, b->xip, a->xcnt * sizeof(TransactionId)) == 0) &&
+		   (a->subxcnt == 0 ||
+			memcmp(a->subxip, b->subxip, a->subxcnt * sizeof(TransactionId)) == 0);
+}
+
+/*
+ * A transaction that keeps one snapshot, and has written nothing, lists a store's runs only once
+ * for all its lookups.  Returns NULL for any other.
+ */
+static const RunSet *
+transaction_runs(const SnapshotReader *reader, Changelog *log)
+{
+	StorePrivate *priv = reader->store->priv;
+
+	if (!IsolationUsesXactSnapshot() || IsolationIsSerializable() || !arena_exists() ||
+		IsInParallelMode() || TransactionIdIsValid(GetTopTransactionIdIfAny()) ||
+		!snapshots_agree(reader->snapshot, GetTransactionSnapshot()))
+		return NULL;
+	if (priv->listed_in != xact_number)
+	{
+		MemoryContext previous = MemoryContextSwitchTo(TopTransactionContext);
+
+		priv->listed = runs_list(log, true);
+		priv->listed_in = xact_number;
+		MemoryContextSwitchTo(previous);
+	}
+	return priv->listed->converted ? priv->listed : NULL;
+}
+
 static void
 look_up_on_disk(SnapshotReader *reader, const Writer *writer, const PackedKey *key, Answer answer,
 				PackedRow *row)
 {
+	const RunSet *set;
 	Changelog log;
 	Found found;
 
 	changelog_open(&log, reader->store, reader->snapshot, AccessShareLock);
-	list_runs(reader, &log, writer);
+	if ((set = transaction_runs(reader, &log)) == NULL)
+	{
+		list_runs(reader, &log, writer);
+		set = reader->set;
+	}
 	if (answer == ANSWER_UNSURE && IsolationIsSerializable() && changelog_has_index(&log))
 		note_conflicts(reader, &log, key);
-	runs_look_up(&log, reader->set->runs, reader->set->nruns, key, &found);
+	runs_look_up(&log, set->runs, set->nruns, key, &found);
 	changelog_close(&log);
 	*row = found.row;
 	reader->counts.misses++;
