@@ -48,6 +48,23 @@ is( $session->query_safe(
 $session->query_safe('COMMIT');
 $session->quit;
 
+# Without a worker the tail stays long, and each of its commits spans many hashes.
+$node->configure('max_worker_processes = 0');
+$node->restart;
+$node->sql(
+	q{SELECT stream_state.create_store('pairs', 'k int', 'int');
+	  DO $$ BEGIN FOR n IN 1 .. 600 LOOP INSERT INTO pairs VALUES (n, 1), (-n, 1); COMMIT; END LOOP; END $$;
+	  DELETE FROM pairs WHERE k % 3 = 0});
+$node->restart;
+is( $node->sql(
+		q{BEGIN;
+		  SELECT count(*) FROM pairs WHERE k = ANY (ARRAY(SELECT generate_series(-600, 600)));
+		  SELECT pg_stat_get_xact_blocks_fetched('pairs_changelog'::regclass) < 5000}),
+	"800\nt",
+	'many lookups read a long tail about once');
+$node->configure('max_worker_processes = 8');
+$node->restart;
+
 is( $node->sql(
 		q{BEGIN;
 		  SELECT FROM generate_series(1, 8) n, stream_state.create_store('part_' || n, 'k int', 'int');

@@ -30,6 +30,10 @@
 
 #define COMMITS_AT_ONCE 256
 
+/* Lookups that have searched so many runs condense a tail of more than so many commits. */
+#define CONDENSE_PROBES 2000
+#define MIN_CONDENSED 16
+
 struct SnapshotReader
 {
 	Store *store;
@@ -38,6 +42,7 @@ struct SnapshotReader
 	Snapshot snapshot;
 	TimestampTz now;
 	ReaderCounts counts;
+	int64 probes;	 /* runs that its lookups have searched */
 	Tail concurrent; /* for note_conflicts */
 
 	/* The runs, once they have been needed, and any scan of them. */
@@ -124,6 +129,60 @@ list_runs(SnapshotReader *reader, Changelog *log, const Writer *writer)
 		builder_end(builder);
 		runs_add_local(reader->set, sorted);
 	}
+	MemoryContextSwitchTo(previous);
+}
+
+/* Merges some runs into a local one, which lasts as long as the current memory context. */
+static LocalRun *
+merge_locally(Changelog *log, const Run *runs, int nruns, int kilobytes)
+{
+	LocalRun *local = local_create(kilobytes);
+	MemoryContext scratch =
+		AllocSetContextCreate(CurrentMemoryContext, "stream_state tail", ALLOCSET_DEFAULT_SIZES);
+	MemoryContext previous = MemoryContextSwitchTo(scratch);
+	RunBuilder *builder = builder_begin(log, local, (RunId){0}, NULL);
+	RunScan *scan = runscan_begin(log, runs, nruns, 0, HASH_LIMIT, false);
+	Record record;
+
+	while (runscan_next(scan, &record))
+	{
+		runscan_read_state(scan, &record);
+		builder_add(builder, &record);
+	}
+	builder_end(builder);
+	MemoryContextSwitchTo(previous);
+	MemoryContextDelete(scratch);
+	return local;
+}
+
+/*
+ * Merges the commits of the tail in groups.  A scan needs some memory for each run, and each lookup
+ * some time.
+ */
+static void
+condense_tail(SnapshotReader *reader, Changelog *log)
+{
+	MemoryContext previous = MemoryContextSwitchTo(reader->runs_context);
+	RunSet *set = reader->set;
+	int count = 0;
+
+	for (int first = 0, size; first < set->ntail; first += Max(size, 1))
+	{
+		Run run = set->runs[first];
+
+		/* A large commit, whose blocks are not listed, stays as it is. */
+		for (size = 0; size < Min(set->ntail - first, COMMITS_AT_ONCE) &&
+					   set->runs[first + size].nblocks > 0;)
+			size++;
+		if (size > 1)
+			run = (Run){.to = HASH_LIMIT,
+						.local = merge_locally(log, &set->runs[first], size,
+											   (int) ((int64) work_mem * size / set->ntail))};
+		set->runs[count++] = run;
+	}
+	memmove(&set->runs[count], &set->runs[set->ntail], (set->nruns - set->ntail) * sizeof(Run));
+	set->nruns += count - set->ntail;
+	set->ntail = 0;
 	MemoryContextSwitchTo(previous);
 }
 
@@ -282,9 +341,11 @@ look_up_on_disk(SnapshotReader *reader, const Writer *writer, const PackedKey *k
 	Found found;
 
 	changelog_open(&log, reader->store, reader->snapshot, AccessShareLock);
-	if ((set = transaction_runs(reader, &log)) == NULL)
+	if (reader->probes > CONDENSE_PROBES || (set = transaction_runs(reader, &log)) == NULL)
 	{
 		list_runs(reader, &log, writer);
+		if (reader->probes > CONDENSE_PROBES && reader->set->ntail > MIN_CONDENSED)
+			condense_tail(reader, &log);
 		set = reader->set;
 	}
 	if (answer == ANSWER_UNSURE && IsolationIsSerializable() && changelog_has_index(&log))
@@ -293,6 +354,7 @@ look_up_on_disk(SnapshotReader *reader, const Writer *writer, const PackedKey *k
 	changelog_close(&log);
 	*row = found.row;
 	reader->counts.misses++;
+	reader->probes += found.probes;
 }
 
 /* Returns whether the key has a state.  The row lasts as long as the current memory context. */
@@ -309,58 +371,6 @@ reader_lookup(SnapshotReader *reader, const PackedKey *key, PackedRow *row)
 	else
 		look_up_on_disk(reader, writer, key, answer, row);
 	return row->state.exists && !is_expired(reader, row->state.updated_at);
-}
-
-/* Merges some runs into a local one, which lasts as long as the current memory context. */
-static LocalRun *
-merge_locally(Changelog *log, const Run *runs, int nruns, int kilobytes)
-{
-	LocalRun *local = local_create(kilobytes);
-	MemoryContext scratch =
-		AllocSetContextCreate(CurrentMemoryContext, "stream_state tail", ALLOCSET_DEFAULT_SIZES);
-	MemoryContext previous = MemoryContextSwitchTo(scratch);
-	RunBuilder *builder = builder_begin(log, local, (RunId){0}, NULL);
-	RunScan *scan = runscan_begin(log, runs, nruns, 0, HASH_LIMIT, false);
-	Record record;
-
-	while (runscan_next(scan, &record))
-	{
-		runscan_read_state(scan, &record);
-		builder_add(builder, &record);
-	}
-	builder_end(builder);
-	MemoryContextSwitchTo(previous);
-	MemoryContextDelete(scratch);
-	return local;
-}
-
-/* A scan needs some memory for each run, so the commits of a long tail are first merged in groups.
- */
-static void
-condense_tail(SnapshotReader *reader, Changelog *log)
-{
-	MemoryContext previous = MemoryContextSwitchTo(reader->runs_context);
-	RunSet *set = reader->set;
-	int count = 0;
-
-	for (int first = 0, size; first < set->ntail; first += Max(size, 1))
-	{
-		Run run = set->runs[first];
-
-		/* A large commit, whose blocks are not listed, stays as it is. */
-		for (size = 0; size < Min(set->ntail - first, COMMITS_AT_ONCE) &&
-					   set->runs[first + size].nblocks > 0;)
-			size++;
-		if (size > 1)
-			run = (Run){.to = HASH_LIMIT,
-						.local = merge_locally(log, &set->runs[first], size,
-											   (int) ((int64) work_mem * size / set->ntail))};
-		set->runs[count++] = run;
-	}
-	memmove(&set->runs[count], &set->runs[set->ntail], (set->nruns - set->ntail) * sizeof(Run));
-	set->nruns += count - set->ntail;
-	set->ntail = 0;
-	MemoryContextSwitchTo(previous);
 }
 
 /* The scan takes a copy of this transaction's versions, so a later spill does not disturb it. */
