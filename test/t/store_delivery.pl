@@ -119,7 +119,7 @@ for my $signal ('pg_cancel_backend', 'pg_terminate_backend')
 }
 $node->await("SELECT count(*) $stuck", 1);
 $node->await_worker;
-is($node->sql("SELECT count(*) $stuck"), 1, 'a trigger that never returns holds up no other store');
+$node->becomes("SELECT count(*) $stuck", 1, 'a trigger that never returns holds up no other store');
 $node->crash;
 $holder->quit;
 $node->recover;

@@ -101,7 +101,10 @@ replicate('BEGIN; INSERT INTO feed VALUES (6, 1); TRUNCATE feed; INSERT INTO fee
 is($node->sql("TABLE now; $forwarded"), "1|7|1\n{1,3,5,7}", 'TRUNCATE');
 $node->sql('DROP SUBSCRIPTION feed; DROP TRIGGER forward ON now; CREATE EXTENSION pg_stat_statements');
 $publisher->stop;
-unlike(slurp_file($node->logfile), qr/PANIC|WARNING|ERROR/, 'nothing went wrong on the way');
+
+# PostgreSQL may start a subscription's next worker before the last has gone.
+unlike(slurp_file($node->logfile), qr/PANIC|WARNING|ERROR(?!.*replication origin .* already active)/,
+	'nothing went wrong on the way');
 
 for my $libraries ('pg_stat_statements, auto_explain, stream_state', 'stream_state, auto_explain, pg_stat_statements')
 {
