@@ -199,6 +199,12 @@ vacuum_changelog(Oid changelog, bool truncate)
 	statement->rels = list_make1(makeVacuumRelation(NULL, changelog, NIL));
 	statement->options = list_make2(makeDefElem("skip_locked", NULL, -1),
 									makeDefElem("truncate", (Node *) makeBoolean(truncate), -1));
+
+	/* VACUUM leaves a few dead line pointers alone by default, and the file cannot end before them.
+	 */
+	if (truncate)
+		statement->options = lappend(statement->options,
+									 makeDefElem("index_cleanup", (Node *) makeString("on"), -1));
 	PortalContext = CurrentMemoryContext;
 	worker_begin_transaction();
 	ExecVacuum(make_parsestate(NULL), statement, true);
